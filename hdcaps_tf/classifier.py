@@ -1,0 +1,250 @@
+"""What every image classifier over a label tree shares: defaults, input checks and saved state."""
+
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from hdcaps_tf import device, targets
+from hdcaps_tf.common import Config, Shape, Tensor
+from hdcaps_tf.data import feed
+from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
+from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
+from hdcaps_tf.metrics import LevelAccuracy, paper_metrics
+from hdcaps_tf.optimizers import FusedAdam
+from hdcaps_tf.tree import LabelTree, as_tree
+
+_ACCURACY_NAMES = ("accuracy", "acc")
+
+
+class TreeClassifier(keras.Model):
+    """The base of functional models that map images to one `(batch, tree.num_nodes)` tensor of scores.
+
+    A subclass calls `super().__init__` with the tree, the shape of an image and a function `network`.
+    That function takes scaled pixels and a dtype policy, and returns each level's scores.
+
+    Attributes:
+        tree: The label tree.
+        precision: The argument as given. `"auto"` is decided again when the model is loaded.
+        policy: The Keras dtype policy that `precision` resolved to.
+    """
+
+    def __init__(
+        self,
+        tree: LabelTree | Config,
+        input_shape: Shape,
+        network: Any,
+        min_size: int = 1,
+        scaling: str = "standardize",
+        precision: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        tree, policy = as_tree(tree), device.resolve_precision(precision)
+        images = keras.Input(_image_shape(input_shape, min_size), dtype="float32", name="images")
+        levels = network(PixelScaling(scaling, dtype=policy, name="scaling")(images), policy)
+        scores = (
+            keras.layers.Concatenate(dtype="float32", name="levels")(levels) if tree.depth > 1 else levels[0]
+        )
+        super().__init__(inputs=images, outputs=LevelWeights(tree, name="scores")(scores), **kwargs)
+        self.tree, self.precision, self.policy = tree, precision, policy
+
+    @property
+    def level_weights(self) -> keras.Variable:
+        """The weight of each level's loss. A value that you `assign` acts from the next step."""
+        return self.get_layer("scores").values
+
+    @property
+    def scaling(self) -> PixelScaling:
+        """The layer that scales the pixels."""
+        return self.get_layer("scaling")
+
+    def default_loss(self) -> keras.losses.Loss:
+        """The loss that `compile` and the paper's recipe use."""
+        return HierarchicalLoss(self.tree)
+
+    def compile(self, optimizer: Any = "auto", loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
+        """As in Keras, but `optimizer`, `loss` and `metrics` default to the paper's.
+
+        The metric `"accuracy"` means the accuracy of the leaves.
+        """
+        kwargs.update(zip(("loss_weights", "metrics", "weighted_metrics"), args, strict=False))
+        if optimizer in ("auto", "adam"):
+            optimizer = FusedAdam()
+        optimizer = keras.optimizers.get(optimizer)
+        scaled = isinstance(optimizer, keras.optimizers.LossScaleOptimizer | None)
+        if self.policy == "mixed_float16" and kwargs.get("auto_scale_loss", True) and not scaled:
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        loss = self.default_loss() if loss == "auto" else loss
+        if isinstance(loss, TreeLoss):
+            layer = self.get_layer("scores")
+            if loss.bound_to not in (None, layer):
+                loss = type(loss).from_config(loss.get_config())
+            loss.bind(layer)
+        if kwargs.get("metrics", "auto") == "auto":
+            kwargs["metrics"] = paper_metrics(self.tree)
+        for key in ("metrics", "weighted_metrics"):
+            if isinstance(kwargs.get(key), list | tuple):
+                kwargs[key] = [
+                    LevelAccuracy(self.tree, name=m) if m in _ACCURACY_NAMES else m for m in kwargs[key]
+                ]
+        super().compile(optimizer=optimizer, loss=loss, **kwargs)
+
+    def compile_from_config(self, config: Config) -> None:
+        config = keras.saving.deserialize_keras_object(config)
+        # Whether XLA pays depends on the machine that loads the model, not on the one that saved it.
+        self.compile(**{**config, "jit_compile": "auto"})
+        if self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    def adapt(self, images: Any) -> None:
+        """Measure the pixel scaling on images, or on the first batches of a data set.
+
+        The first `fit` does this for you. Nothing else changes the scaling afterwards.
+        """
+        self.scaling.adapt(feed.check_images(feed.leading_images(images)[0], self.input_shape[1:]))
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: dict[int, float] | None = None,
+        sample_weight: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """As in Keras. Labels are leaf ids, paths or soft targets, and `class_weight` is by leaf id."""
+        if not self.compiled:
+            raise ValueError(
+                "Call `model.compile()` before `fit`. With no arguments it is the paper's set-up."
+            )
+        data = self._checked(x, y, sample_weight, labelled=True)
+        if validation_data is not None:
+            parts = validation_data if isinstance(validation_data, tuple | list) else (validation_data,)
+            validation_data = self._checked(*parts, labelled=True)
+        elif validation_split:
+            data, validation_data = feed.hold_out(data, validation_split)
+        if not self.scaling.adapted:
+            images, data = feed.leading_images(data)
+            self.adapt(images)
+        if class_weight:
+            data = feed.map_batches(data, self._class_weigher(class_weight))
+        if validation_data is not None:
+            size = kwargs.get("validation_batch_size") or batch_size
+            validation_data = feed.in_batches(validation_data, size)
+        x, y, sample_weight = feed.unpack(feed.in_batches(data, batch_size, shuffle))
+        shuffle = shuffle and not feed.is_tf_dataset(x)
+        return super().fit(
+            x, y, batch_size, epochs, verbose, callbacks, 0.0, validation_data, shuffle, None, sample_weight,
+            *args, **kwargs,
+        )  # fmt: skip
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """As in Keras, with the labels and `class_weight` of `fit`. Call `adapt` first."""
+        batch = self._checked(x, y, sample_weight, labelled=True)
+        if class_weight:
+            batch = feed.map_batches(batch, self._class_weigher(class_weight))
+        return super().train_on_batch(*batch, return_dict=return_dict)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """As in Keras, with the labels of `fit`."""
+        x, y, weights = feed.unpack(
+            feed.in_batches(self._checked(x, y, sample_weight, labelled=True), batch_size)
+        )
+        return super().evaluate(x, y, batch_size, verbose, weights, *args, **kwargs)
+
+    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> np.ndarray:
+        """As in Keras: the scores of every node, `(n, tree.num_nodes)`, coarse level first."""
+        x, _, _ = feed.unpack(feed.in_batches(self._checked(x), batch_size))
+        if (
+            feed.is_tf_dataset(x)
+            and device.fused_kernels()
+            and self.distribute_strategy.num_replicas_in_sync == 1
+        ):
+            weights = prepared.prepare_all(self, reused=bool(x.cardinality() != 1))
+            x = feed.with_constant(x, weights) if weights else x
+        return super().predict(x, batch_size, *args, **kwargs)
+
+    def predict_step(self, *args: Any) -> Any:
+        if isinstance(args[0], dict) and "constant" in args[0]:
+            with prepared.using(args[0]["constant"]):
+                return super().predict_step(args[0]["batch"])
+        return super().predict_step(*args)
+
+    def probabilities(self, x: Any, batch_size: int | None = None) -> np.ndarray:
+        """The scores of `predict`, divided within each level by their sum (Eq. 3 of the paper)."""
+        levels = self.tree.split(self.predict(x, batch_size, verbose=0))
+        return np.concatenate([level / level.sum(axis=-1, keepdims=True) for level in levels], axis=-1)
+
+    def get_config(self) -> Config:
+        return {
+            "tree": self.tree.get_config(),
+            "input_shape": self.input_shape[1:],
+            "scaling": self.scaling.mode,
+            "precision": self.precision,
+            "name": self.name,
+            "trainable": self.trainable,
+            "frozen": [layer.name for layer in self.layers if not layer.trainable],
+        }
+
+    @classmethod
+    def from_config(cls, config: Config) -> "TreeClassifier":
+        config = dict(config)
+        frozen = config.pop("frozen")
+        model = cls(**config)
+        for layer in model.layers:
+            layer.trainable = layer.name not in frozen
+        return model
+
+    def _checked(self, x: Any, y: Any = None, sample_weight: Any = None, labelled: bool = False) -> Any:
+        return feed.check(self.tree, self.input_shape[1:], x, y, sample_weight, labelled)
+
+    def _class_weigher(self, class_weight: dict[int, float]) -> Any:
+        # The extra last entry is the weight of a sample whose leaf is unknown, and has the id -1.
+        table = np.ones(self.tree.num_leaves + 1, "float32")
+        table[self.tree.leaf_ids(list(class_weight))] = list(class_weight.values())
+        return partial(_weigh, self.tree, table)
+
+
+def _weigh(
+    tree: LabelTree, table: np.ndarray, x: Tensor, y: Tensor, weights: Tensor = None
+) -> tuple[Tensor, ...]:
+    by_class = ops.take(table, targets.level_ids(tree, y)[-1])
+    return x, y, by_class if weights is None else by_class * ops.reshape(ops.cast(weights, "float32"), (-1,))
+
+
+def _image_shape(shape: Any, min_size: int) -> Shape:
+    if np.shape(shape) != (3,) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
+        raise ValueError(
+            f"`input_shape` must be (height, width, channels), such as (28, 28, 1). Received: {shape!r}"
+        )
+    if min(shape[:2]) < min_size:
+        raise ValueError(
+            f"Images of {shape[0]}x{shape[1]} pixels are too small: this model needs at least "
+            f"{min_size}x{min_size}. Resize or pad them, and put the channels last."
+        )
+    return tuple(map(int, shape))

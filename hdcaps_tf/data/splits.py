@@ -1,0 +1,116 @@
+"""Labelled images in memory."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hdcaps_tf.common import Shape, positive_int
+from hdcaps_tf.data import feed
+from hdcaps_tf.data.pipeline import Pipeline
+from hdcaps_tf.tree import LabelTree
+
+
+class Split:
+    """Images `(n, height, width, channels)` and their labels: leaf ids, paths or soft targets."""
+
+    def __init__(self, tree: LabelTree, images: Any, labels: Any) -> None:
+        images = feed.check_images(images)
+        self.tree = tree
+        self.images, self.labels, _ = feed.check(tree, images.shape[1:], images, labels, None, labelled=True)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __repr__(self) -> str:
+        return f"Split({len(self)} images of shape {self.images.shape[1:]})"
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The images and labels."""
+        return self.images, self.labels
+
+    def batches(
+        self,
+        batch_size: int,
+        mixup: float = 0.0,
+        shift: float = 0.0,
+        seed: int = 0,
+        *,
+        whole_pixels: bool = False,
+        flip: bool = False,
+        shuffle: bool = True,
+        epochs: range | None = None,
+    ) -> Any:
+        """Batches of float32 images, in their own pixel range, and labels. No sample is dropped.
+
+        Args:
+            batch_size: Images per batch.
+            mixup: MixUp draws each sample's weight from `Beta(mixup, mixup)`, and the labels become soft
+                targets. 0 turns it off.
+            shift: The largest random shift along each axis, as a fraction of the image's size.
+            seed: Fixes the order and the augmentation.
+            whole_pixels: Shift by whole pixels, which does not blur.
+            flip: Mirror each image in every other epoch.
+            shuffle: Take the samples in a new order in each epoch.
+            epochs: Give exactly these epochs, back to back. By default each pass gives the next epoch.
+
+        Returns:
+            A `tf.data.Dataset`, or under JAX a `keras.utils.PyDataset`.
+        """
+        settings = (batch_size, mixup, shift, whole_pixels, flip, shuffle, seed)
+        return Pipeline(self.tree, self.images, self.labels, *settings).batches(epochs)
+
+    def partition(self, size: int, seed: int = 0) -> tuple["Split", "Split"]:
+        """A random `size` of the images, with every leaf in proportion, and the rest."""
+        if positive_int("size", size) >= len(self):
+            raise ValueError(f"Cannot take {size} of {len(self)} images and leave some. Ask for fewer.")
+        leaves = self.labels if self.labels.ndim == 1 else self.tree.split(self.labels)[-1].argmax(axis=-1)
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        by_leaf = shuffled[np.argsort(leaves[shuffled], kind="stable")]
+        taken = np.zeros(len(self), bool)
+        taken[by_leaf[np.arange(size) * len(self) // size]] = True
+        first, rest = (Split(self.tree, self.images[rows], self.labels[rows]) for rows in (taken, ~taken))
+        return first, rest
+
+    def subset(self, size: int | None, seed: int = 0) -> "Split":
+        """At most `size` of the images, with every leaf in proportion."""
+        return self if size is None or size >= len(self) else self.partition(size, seed)[0]
+
+    def fingerprint(self) -> str:
+        """A digest that changes with any pixel or label, or with their order."""
+        digest = hashlib.sha256(repr((self.images.shape, self.images.dtype.name)).encode())
+        for array in self.arrays():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A training split and, optionally, a test split over one tree.
+
+    Attributes:
+        train: The images to learn from.
+        test: The images to report on. `hd.train` never reads them.
+        mirror: Whether an image's mirror image has the same label. Not so for digits or text.
+    """
+
+    train: Split
+    test: Split | None = None
+    mirror: bool = False
+
+    @property
+    def tree(self) -> LabelTree:
+        """The label tree."""
+        return self.train.tree
+
+    @property
+    def image_shape(self) -> Shape:
+        """`(height, width, channels)`."""
+        return self.train.images.shape[1:]
+
+    def subset(self, train_size: int | None, test_size: int | None = None) -> "Dataset":
+        """At most this many images of each split, always the same ones."""
+        return replace(
+            self, train=self.train.subset(train_size), test=self.test and self.test.subset(test_size)
+        )

@@ -1,0 +1,110 @@
+"""Where a data set comes from: a folder, a system package, or tensorflow-datasets."""
+
+import importlib.util
+import threading
+import urllib.request
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from hdcaps_tf.common import Shape
+from hdcaps_tf.data import Dataset, Split
+from hdcaps_tf.tree import LabelTree
+
+Splits: TypeAlias = Sequence[tuple[np.ndarray, np.ndarray]]
+"""The images and labels of the training split, then of the test split."""
+
+_SECONDS_TO_REACH_HOST = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set's description, and how to get its images.
+
+    Attributes:
+        title: The name in the paper's tables.
+        tree: The paper's label tree.
+        image_shape: `(height, width, channels)`.
+        mirror: Whether an image's mirror image has the same label.
+        read: Reads the official files in a folder; returns `None` if they are not there.
+        files: What to tell users to put in that folder.
+        url: The official download.
+        tfds_name: The name and version in tensorflow-datasets.
+        package: A Debian package that has the files, and the folder where it puts them.
+    """
+
+    title: str
+    tree: LabelTree
+    image_shape: Shape
+    mirror: bool
+    read: Callable[[Path], Splits | None]
+    files: str
+    url: str
+    tfds_name: str
+    package: tuple[str, Path] | None = None
+
+    def load(self, data_dir: str | Path | None) -> Dataset:
+        """Read `data_dir` if it is given, and the other sources if it is not."""
+        if data_dir is not None:
+            folder = Path(data_dir).expanduser()
+            splits, problem = self.read(folder), f"{self.title} is not in {folder}."
+        else:
+            splits = (self.package and self.read(self.package[1])) or self._from_tfds()
+            problem = f"{self.title} is not on this machine, and tensorflow-datasets cannot download it."
+        if splits is None:
+            install = (
+                f" Or run `apt-get install {self.package[0]}` and give no folder." if self.package else ""
+            )
+            raise FileNotFoundError(
+                f"{problem} Put {self.files} (see {self.url}) in a folder, and pass that folder as "
+                f"`--data-dir` or `data_dir=`.{install}"
+            )
+        return self.dataset(splits)
+
+    def dataset(self, splits: Splits) -> Dataset:
+        """Check arrays against the description, and wrap them."""
+        train, test = (Split(self.tree, images, labels) for images, labels in splits)
+        for split in (train, test):
+            if split.images.shape[1:] != self.image_shape:
+                raise ValueError(f"{self.title} has images of shape {self.image_shape}, but found {split}.")
+        return Dataset(train, test, self.mirror)
+
+    def _from_tfds(self) -> Splits | None:
+        if not all(map(importlib.util.find_spec, ("tensorflow", "tensorflow_datasets"))):
+            return None
+        import tensorflow_datasets as tfds
+
+        # `tfds.builder` and the download both retry for minutes without a network, so look first.
+        prepared = Path(tfds.core.constants.get_default_data_dir(), *self.tfds_name.split(":"))
+        if (prepared / "dataset_info.json").exists():
+            builder = tfds.builder_from_directory(prepared)
+        elif _reachable(self.url):
+            builder = tfds.builder(self.tfds_name)
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        else:
+            return None
+        return tfds.as_numpy(builder.as_dataset(["train", "test"], batch_size=-1, as_supervised=True))
+
+
+def _reachable(url: str) -> bool:
+    """Whether the host answers in time. A thread sets the limit, since a name look-up has none."""
+    answered = threading.Event()
+
+    def ask() -> None:
+        request = urllib.request.Request(url, method="HEAD")
+        with suppress(OSError), urllib.request.urlopen(request, timeout=_SECONDS_TO_REACH_HOST):
+            answered.set()
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(_SECONDS_TO_REACH_HOST)
+    return answered.is_set()
+
+
+def list_folder(folder: Path) -> dict[str, Path]:
+    """What a folder holds, by lower-case name. Empty if there is no such folder."""
+    return {path.name.lower(): path for path in sorted(folder.iterdir())} if folder.is_dir() else {}

@@ -1,0 +1,86 @@
+"""What the machine offers, and the precision and kernels that follow from it."""
+
+import os
+import platform
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import keras
+
+import hdcaps_tf
+from hdcaps_tf.common import Config, look_up
+
+
+def on_tensorflow() -> bool:
+    """Whether Keras runs on its TensorFlow backend."""
+    return keras.backend.backend() == "tensorflow"
+
+
+def on_cpu() -> bool:
+    """Whether the backend sees no accelerator."""
+    return not _accelerators()
+
+
+def fused_kernels() -> bool:
+    """Whether to call TensorFlow's fused CPU kernels. Elsewhere XLA fuses the stock operations."""
+    return on_tensorflow() and on_cpu()
+
+
+def has_bfloat16() -> bool:
+    """Whether the backend computes faster in bfloat16 than in float32 on this machine."""
+    if not on_cpu():
+        return all(capability >= 8 for _, capability in _accelerators())
+    # Of the two backends only TensorFlow, through oneDNN, reaches a processor's bfloat16 convolutions.
+    onednn = on_tensorflow() and os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
+    return onednn and not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info().get("flags", "").split())
+
+
+def resolve_precision(precision: str) -> str:
+    """The Keras dtype policy for a model's `precision` argument."""
+    policies = {name: name for name in ("float32", "mixed_bfloat16", "mixed_float16")}
+    auto = "mixed_bfloat16" if has_bfloat16() else "float32"
+    return look_up("precision", precision, {"auto": auto, **policies})
+
+
+def describe() -> Config:
+    """The versions and hardware to record beside a measurement."""
+    backend = keras.backend.backend()
+    return {
+        "hdcaps_tf": hdcaps_tf.__version__,
+        "python": platform.python_version(),
+        "keras": keras.__version__,
+        "backend": f"{backend} {__import__(backend).__version__}",
+        "numpy": metadata.version("numpy"),
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": _cpu_info().get("model name", platform.processor()),
+        "cores": os.cpu_count(),
+        "accelerators": [name for name, _ in _accelerators()],
+        "bfloat16": has_bfloat16(),
+    }
+
+
+@cache
+def _cpu_info() -> dict[str, str]:
+    path = Path("/proc/cpuinfo")
+    fields = (line.partition(":") for line in (path.read_text() if path.exists() else "").splitlines())
+    return {key.strip(): value.strip() for key, _, value in fields}
+
+
+def _accelerators() -> list[tuple[str, float]]:
+    """The name and CUDA compute capability of each accelerator; a TPU counts as a recent GPU."""
+    if on_tensorflow():
+        import tensorflow as tf
+
+        details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+        return [(d.get("device_name", "GPU"), d.get("compute_capability", (0,))[0]) for d in details]
+    if keras.backend.backend() == "jax":
+        import jax
+
+        devices = [d for d in jax.local_devices() if d.platform != "cpu"]
+        capabilities = [str(getattr(d, "compute_capability", 8)) for d in devices]
+        return [
+            (d.device_kind, float(c) if c[0].isdigit() else 0)
+            for d, c in zip(devices, capabilities, strict=True)
+        ]
+    raise RuntimeError("hdcaps_tf runs on TensorFlow or JAX. Set KERAS_BACKEND to one of them.")

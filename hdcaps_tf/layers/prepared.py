@@ -1,0 +1,42 @@
+"""Weights in the form that a layer multiplies by, worked out once for a whole `predict` call.
+
+Casting, transposing or transforming a kernel can cost more than applying it to a batch. A layer that
+does such work offers it as `prepare`, and finds the result in `prepared(layer)` while the model predicts.
+A prepared kernel is laid out as a product's left operand, because oneDNN repacks the right one each time.
+Nothing is kept between calls, so nothing can go stale.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import keras
+
+from hdcaps_tf.common import Tensor
+
+_in_use: ContextVar[Mapping[str, Tensor] | None] = ContextVar("prepared_weights", default=None)
+
+
+def prepare_all(model: keras.Model, reused: bool) -> dict[str, Tensor]:
+    """Call `prepare` on the model's own layers. `reused` says whether more than one batch will follow."""
+    weights = {_key(layer): layer.prepare(reused) for layer in model.layers if hasattr(layer, "prepare")}
+    return {key: tensor for key, tensor in weights.items() if tensor is not None}
+
+
+@contextmanager
+def using(weights: Mapping[str, Tensor]) -> Iterator[None]:
+    """Hand the result of `prepare_all` to the layers that are called inside the block."""
+    token = _in_use.set(weights)
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
+
+
+def prepared(layer: keras.layers.Layer) -> Tensor | None:
+    """What the layer's `prepare` returned, or `None` outside `using`."""
+    return (_in_use.get() or {}).get(_key(layer))
+
+
+def _key(layer: keras.layers.Layer) -> str:
+    return f"layer_{id(layer)}"

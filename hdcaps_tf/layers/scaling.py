@@ -1,0 +1,67 @@
+"""Pixel scaling that lives inside the model."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from hdcaps_tf.common import Config, Shape, Tensor, look_up, serializable
+
+# The offset and divisor that each mode assumes for pixels in 0..255 until it has seen data.
+_ASSUMED = {"standardize": (127.5, 64.0), "unit": (0.0, 255.0)}
+_CHUNK = 1 << 22
+
+
+@serializable
+class PixelScaling(keras.layers.Layer):
+    """Scale pixels by statistics that `adapt` measures and the model saves.
+
+    Args:
+        mode: `"standardize"` subtracts one mean and divides by one deviation, both over all channels.
+            `"unit"` divides by 1, 255 or 65535, whichever the data's largest value calls for.
+    """
+
+    def __init__(self, mode: str = "standardize", **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.mode = mode
+        offset, divisor = look_up("scaling", mode, _ASSUMED)
+        self.offset = self._scalar("offset", offset)
+        self.divisor = self._scalar("divisor", divisor)
+        self._adapted = self._scalar("adapted", 0.0)
+
+    @property
+    def adapted(self) -> bool:
+        """Whether `adapt` has run."""
+        return bool(ops.convert_to_numpy(self._adapted))
+
+    def adapt(self, images: np.ndarray) -> None:
+        """Measure the statistics of `images`."""
+        pixels = np.asarray(images).reshape(-1)
+        if not pixels.size or not np.isfinite([pixels.min(), pixels.max()]).all():
+            raise ValueError("The images are empty or hold NaN or infinite pixels. Remove or repair those.")
+        if self.mode == "unit":
+            # Resampling can overshoot the top of a range a little.
+            offset, divisor = 0.0, next((top for top in (1.0, 255.0) if pixels.max() < 2 * top), 65535.0)
+        else:
+            offset = float(pixels.mean(dtype="float64"))
+            chunks = (
+                pixels[i : i + _CHUNK].astype("float64") - offset for i in range(0, pixels.size, _CHUNK)
+            )
+            divisor = float(np.sqrt(sum(np.square(chunk).sum() for chunk in chunks) / pixels.size)) or 1.0
+        self.offset.assign(offset)
+        self.divisor.assign(divisor)
+        self._adapted.assign(1.0)
+
+    def call(self, images: Tensor) -> Tensor:
+        return ops.cast((ops.cast(images, "float32") - self.offset) / self.divisor, self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "mode": self.mode}
+
+    def _scalar(self, name: str, value: float) -> keras.Variable:
+        initializer = keras.initializers.Constant(value)
+        return self.add_weight((), initializer, "float32", trainable=False, autocast=False, name=name)

@@ -1,0 +1,76 @@
+"""The two forms of a target, leaf ids and soft targets, as every loss and metric reads them."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from hdcaps_tf import device
+from hdcaps_tf.common import Shape, Tensor
+from hdcaps_tf.tree import LabelTree
+
+
+def is_soft(tree: LabelTree, shape: Shape) -> bool:
+    """Tell soft targets `(batch, num_nodes)` from leaf ids `(batch,)` or `(batch, 1)`."""
+    shape = tuple(shape)
+    if len(shape) == 1 or shape[1:] == (1,):
+        return False
+    if shape[1:] == (tree.num_nodes,):
+        return True
+    raise ValueError(
+        f"Targets must be leaf ids of shape (n,) or soft targets of shape (n, {tree.num_nodes}). "
+        f"Received shape {shape}. Use `tree.encode(paths)` for paths, and the last column for ids by level."
+    )
+
+
+def as_array(tree: LabelTree, labels: Any) -> np.ndarray:
+    """Check labels in memory. Leaf ids and soft targets keep their form; paths become soft targets."""
+    first = next(iter(labels), None) if isinstance(labels, list | tuple) else np.asarray(labels)[:1]
+    if np.asarray(first).dtype.kind not in "biuf":
+        return tree.encode(labels)
+    array = np.asarray(labels)
+    if not is_soft(tree, array.shape):
+        return tree.leaf_ids(array)
+    if array.size and not (array.min() >= 0 and array.max() <= 1 + 1e-5):
+        raise ValueError(f"Soft targets must lie in 0..1. Received {array.min()} to {array.max()}.")
+    return array.astype("float32", copy=False)
+
+
+def level_targets(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
+    """One float32 tensor `(batch, level size)` per level.
+
+    A leaf id outside the tree stops the step where the backend can do so, and gives NaN where it cannot.
+    """
+    if is_soft(tree, y_true.shape):
+        return tree.split(ops.cast(y_true, "float32"))
+    ids, valid = _ids_of_leaves(tree, y_true)
+    poison = ops.where(valid, 0.0, np.nan)[:, None]
+    return [ops.one_hot(column, size) + poison for column, size in zip(ids, tree.sizes, strict=True)]
+
+
+def level_ids(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
+    """One int32 tensor `(batch,)` per level: the largest target's node, or -1 if the level is unknown."""
+    y_true = ops.convert_to_tensor(y_true)
+    if is_soft(tree, y_true.shape):
+        return [
+            ops.where(ops.max(level, axis=-1) > 0, ops.argmax(level, axis=-1), -1)
+            for level in tree.split(y_true)
+        ]
+    return _ids_of_leaves(tree, y_true)[0]
+
+
+def parents_of(tree: LabelTree, level: int, nodes: Tensor) -> Tensor:
+    """The parents of `nodes`, which belong to `level`."""
+    return ops.take(tree.parents[level - 1], nodes)
+
+
+def _ids_of_leaves(tree: LabelTree, y_true: Tensor) -> tuple[list[Tensor], Tensor]:
+    given = ops.cast(ops.reshape(y_true, (-1,)), "float32")
+    leaves = ops.clip(ops.cast(given, "int32"), 0, tree.num_leaves - 1)
+    valid = ops.equal(given, ops.cast(leaves, "float32"))
+    if device.fused_kernels():
+        from hdcaps_tf import tf_kernels
+
+        message = f"A label is outside the tree, whose leaf ids are 0 to {tree.num_leaves - 1}."
+        tf_kernels.require(ops.all(valid), message)
+    return [ops.take(column, leaves) for column in tree.ancestors.T], valid

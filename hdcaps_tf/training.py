@@ -1,0 +1,139 @@
+"""The one training loop: a recipe, run through `model.fit`, with checkpoints."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from hdcaps_tf import recipes
+from hdcaps_tf.checkpoint import Checkpoint
+from hdcaps_tf.classifier import TreeClassifier
+from hdcaps_tf.common import Config, positive_int
+from hdcaps_tf.data import Dataset, Split
+
+
+def train(
+    model: TreeClassifier,
+    data: Dataset,
+    recipe: str | recipes.Recipe = "paper",
+    epochs: int | None = None,
+    *,
+    scale_schedule: bool = False,
+    validation: Split | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    checkpoint_dir: str | Path | None = None,
+    seed: int = 0,
+    verbose: Any = "auto",
+) -> keras.callbacks.History:
+    """Compile a model as a recipe says, and train it on `data.train`.
+
+    Args:
+        model: The model. Its optimiser, loss and metrics are replaced by the recipe's.
+        data: The data set. Its test split is not read.
+        recipe: A name in `hd.recipes.RECIPES`, or a recipe object with your own settings.
+        epochs: How long to train. The default is the recipe's full length.
+        scale_schedule: Squeeze the paper's schedules into `epochs` instead of cutting them short.
+        validation: Images to score after each epoch.
+        callbacks: Further Keras callbacks. What they add to an epoch's logs is kept.
+        checkpoint_dir: Save here after each epoch. The same call then resumes, and a larger `epochs`
+            extends a run whose schedule was not squeezed.
+        seed: Fixes the order of the data and its augmentation.
+        verbose: As in `model.fit`.
+
+    Returns:
+        The history of every epoch, including those before a resume.
+    """
+    if not isinstance(data, Dataset):
+        raise TypeError("`data` must be a Dataset, such as `hd.data.Dataset(hd.data.Split(tree, x, y))`.")
+    if not model.tree.same_shape(data.tree):
+        raise ValueError(f"The model has {model.tree} and the data {data.tree}. Build it with `data.tree`.")
+    recipe = recipes.get(recipe)
+    epochs = positive_int("epochs", recipe.epochs if epochs is None else epochs)
+    plan = recipe.plan(model, data, epochs, scale_schedule)
+    checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir)
+    claim = checkpoint and checkpoint.claimed(run_settings(model, data, recipe, epochs, scale_schedule, seed))
+    with claim or nullcontext():
+        recorder = _Recorder(checkpoint)
+        done = len(recorder.epochs)
+        if done > epochs:
+            raise ValueError(
+                f"The run in {checkpoint_dir} has {done} epochs already. Ask for {done} or more."
+            )
+        model.compile(plan.optimizer, plan.loss)
+        if checkpoint:
+            checkpoint.restore(model)
+        if not model.scaling.adapted:
+            model.adapt(data.train.images)
+        if done < epochs:
+            model.fit(
+                data.train.batches(
+                    plan.batch_size, seed=seed, epochs=range(done, epochs), **plan.augmentation
+                ),
+                initial_epoch=done,
+                epochs=epochs,
+                steps_per_epoch=math.ceil(len(data.train) / plan.batch_size),
+                validation_data=validation and validation.arrays(),
+                validation_batch_size=plan.batch_size,
+                shuffle=False,
+                callbacks=[_Monitor(), *plan.callbacks, *callbacks, recorder],
+                verbose=verbose,
+            )
+    history = keras.callbacks.History()
+    history.set_model(model)
+    history.on_train_begin()
+    for epoch, logs in enumerate(recorder.epochs):
+        history.on_epoch_end(epoch, logs)
+    return history
+
+
+def run_settings(
+    model: TreeClassifier, data: Dataset, recipe: Any, epochs: int, scale_schedule: bool, seed: int
+) -> Config:
+    """All that must be the same for one run to continue another."""
+    extendable = recipe.plan(model, data, epochs, scale_schedule).extendable
+    return {
+        "model": type(model).__name__,
+        **{f"model.{key}": value for key, value in model.get_config().items() if key != "name"},
+        "recipe": type(recipe).__name__,
+        **{f"recipe.{key}": value for key, value in asdict(recipe).items()},
+        "schedule_epochs": None if extendable else epochs,
+        "data": data.train.fingerprint(),
+        "data.mirror": data.mirror,
+        "seed": seed,
+    }
+
+
+class _Monitor(keras.callbacks.Callback):
+    """Log each epoch's training time, and stop before a diverged model is scored or saved."""
+
+    def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
+        self._epoch, self._start = epoch, time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Config | None = None) -> None:
+        if logs and not math.isfinite(logs["loss"]):
+            raise FloatingPointError(
+                f"The loss became {logs['loss']} in epoch {self._epoch + 1}. Check the images for NaN, or "
+                "lower the learning rate. A checkpoint of an earlier epoch is kept."
+            )
+        self._seconds = time.perf_counter() - self._start
+
+    def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
+        if logs is not None:
+            logs["seconds"] = self._seconds
+
+
+class _Recorder(keras.callbacks.Callback):
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
+        super().__init__()
+        self.checkpoint = checkpoint
+        self.epochs = list(checkpoint.history) if checkpoint else []
+
+    def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
+        self.epochs.append({key: float(value) for key, value in (logs or {}).items()})
+        if self.checkpoint:
+            self.checkpoint.save(self.model, self.epochs[-1])
