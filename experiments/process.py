@@ -1,0 +1,44 @@
+"""What a command sets for its whole process, and an import of the library must not."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def start_backend() -> None:
+    """Import Keras without the backend's start-up notes, with GPU memory that grows on demand."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with _native_errors_muted():
+        from hdcaps_tf import device
+
+        device.on_cpu()
+
+
+@contextmanager
+def reporting_errors(program: str) -> Iterator[None]:
+    """End with one line, and no traceback, on bad input, a failed write or Ctrl-C."""
+    try:
+        yield
+    except (ValueError, OSError, FloatingPointError) as error:
+        sys.exit(f"{program}: error: {error}")
+    except KeyboardInterrupt:
+        print("\nStopped. Repeat the command to resume from the last finished epoch.", file=sys.stderr)
+        sys.exit(130)
+
+
+@contextmanager
+def _native_errors_muted() -> Iterator[None]:
+    """TensorFlow's C++ code logs before it reads its log level, straight to file descriptor 2."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,0 +1,22 @@
+"""Table 1 of the HD-CapsNet paper: measured beside published scores on Fashion-MNIST and CIFAR.
+
+Repeat a command to resume it.
+"""
+
+from collections.abc import Sequence
+
+from experiments import options, process
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    chosen = options.parse("table1", __doc__, ["fmnist", "cifar10", "cifar100"], argv)
+    with process.reporting_errors("table1"):
+        process.start_backend()
+        from experiments import tables
+
+        tables.make("table1", chosen)
+
+
+if __name__ == "__main__":
+    main()
