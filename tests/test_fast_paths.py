@@ -1,0 +1,186 @@
+"""Each fast path against the stock layer or optimiser that it stands in for."""
+
+import keras
+import numpy as np
+import pytest
+from helpers import gradients, numpy, random_data, relative_error, tree_of
+from keras import ops
+
+import hdcaps_tf as hd
+from experiments.benchmark.plain import PlainCapsules, plain_hd_capsnet
+from hdcaps_tf import device
+from hdcaps_tf.layers import fourier, prepared
+
+pytestmark = pytest.mark.both
+
+# A GPU multiplies float32 in TensorFloat-32, which keeps ten bits.
+TOLERANCE = {"float32": 2e-5 if device.on_cpu() else 5e-3, "mixed_bfloat16": 2e-2}
+
+
+def assert_same_layer(fast, stock, x, rng, tolerance, training=True):
+    fast.build(x.shape)
+    stock.build(x.shape)
+    weights = [w + rng.uniform(0, 0.02, w.shape) * rng.choice([-1, 1], w.shape) for w in stock.get_weights()]
+    fast.set_weights(weights)
+    stock.set_weights(weights)
+    direction = rng.normal(size=stock(x).shape).astype("float32")
+
+    def loss(output):
+        return ops.sum(ops.cast(output, "float32") * direction)
+
+    (found, found_gradients), (expected, expected_gradients) = (
+        gradients(layer, x, loss, training) for layer in (fast, stock)
+    )
+    found = [found, *found_gradients, *fast.weights]
+    for a, b in zip(found, [expected, *expected_gradients, *stock.weights], strict=True):
+        assert relative_error(a, b) < tolerance
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 3), (4, 4), (7, 7), (8, 8), (2, 9), (5, 4)])
+def test_fourier_convolution_equals_the_direct_one(size, rng):
+    x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
+    spectrum, expected = fourier.kernel_spectrum(kernel, *size), ops.conv(x, kernel, padding="same")
+    assert relative_error(fourier.convolve(x, spectrum), expected) < TOLERANCE["float32"]
+    transposed = fourier.convolve(x, ops.transpose(spectrum, (0, 2, 1)), transposed=True)
+    assert relative_error(transposed, expected) < TOLERANCE["float32"]
+
+
+@pytest.mark.parametrize("policy", TOLERANCE)
+@pytest.mark.parametrize(
+    ("shape", "options", "spectral"),
+    [
+        ((16, 7, 7, 64), {}, True),
+        ((16, 3, 4, 64), {"use_bias": False}, True),
+        ((4, 7, 7, 64), {}, False),
+        ((16, 7, 7, 64), {"strides": 2}, False),
+        ((16, 7, 7, 64), {"padding": "valid"}, False),
+    ],
+)
+def test_tuned_convolution(policy, shape, options, spectral, rng, monkeypatch):
+    calls, convolve = [], fourier.convolve
+    monkeypatch.setattr(fourier, "convolve", lambda *args: calls.append(args) or convolve(*args))
+    options = {"filters": 72, "kernel_size": 3, "padding": "same", "activation": "tanh", **options}
+    fast, stock = hd.layers.TunedConv2D(**options, dtype=policy), keras.layers.Conv2D(**options)
+    assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, TOLERANCE[policy])
+    assert bool(calls) == (spectral and device.on_cpu())
+
+
+@pytest.mark.parametrize("policy", TOLERANCE)
+@pytest.mark.parametrize(("training", "trainable"), [(True, True), (False, True), (True, False)])
+def test_fused_batch_normalization(policy, training, trainable, rng):
+    fast = hd.layers.FusedBatchNormalization(momentum=0.5, trainable=trainable, dtype=policy)
+    stock = keras.layers.BatchNormalization(momentum=0.5, trainable=trainable)
+    x = rng.normal(1, 2, size=(3, 2, 2, 16)).astype("float32")
+    assert_same_layer(fast, stock, x, rng, TOLERANCE[policy], training)
+
+
+@pytest.mark.parametrize("policy", TOLERANCE)
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(("input_dim", "dim"), [(8, 16), (16, 8), (6, 6)])
+def test_routing_by_matrix_products(policy, training, input_dim, dim, rng):
+    fast = hd.layers.SecondaryCapsules(5, dim, dtype=policy)
+    x = rng.normal(size=(6, 40, input_dim)).astype("float32")
+    assert_same_layer(fast, PlainCapsules(5, dim), x, rng, TOLERANCE[policy], training)
+
+
+@pytest.mark.parametrize("routings", [1, 3])
+def test_joined_gradient_with_other_iteration_counts(routings, rng):
+    layer, x = hd.layers.SecondaryCapsules(5, 4, routings), rng.normal(size=(3, 9, 6)).astype("float32")
+    layer.build(x.shape)
+    joined, plain = (
+        gradients(layer, x, lambda v: ops.sum(ops.sin(v)), training)[1] for training in (True, False)
+    )
+    for a, b in zip(joined, plain, strict=True):
+        assert relative_error(a, b) < TOLERANCE["float32"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"weight_decay": 0.1, "clipnorm": 1.0, "beta_2": 0.9, "epsilon": 1e-2}]
+)
+def test_fused_adam(options, rng):
+    start = rng.normal(size=(7, 5)).astype("float32")
+    steps = rng.normal(size=(6, 7, 5)).astype("float32")
+    moves = []
+    for optimizer in (hd.optimizers.FusedAdam(0.1, **options), keras.optimizers.Adam(0.1, **options)):
+        variable = keras.Variable(start)
+        for step in steps:
+            optimizer.apply([ops.convert_to_tensor(step)], [variable])
+        moves.append(numpy(variable) - start)
+    assert relative_error(*moves) < 1e-4
+
+
+def test_fused_adam_takes_an_embedding(rng):
+    weights = []
+    for optimizer in (hd.optimizers.FusedAdam(0.1), keras.optimizers.Adam(0.1)):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Embedding(5, 2), keras.layers.Flatten()])
+        model.compile(optimizer, "mse")
+        model.fit(np.array([[1], [3]]), np.ones((2, 2)), epochs=3, verbose=0, shuffle=False)
+        weights.append(model.get_weights()[0])
+    np.testing.assert_allclose(*weights, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    """The plain model, and a function that builds ours with the same weights."""
+    tree, shape = tree_of(2, 5, 9), (20, 16, 3)
+    keras.utils.set_random_seed(0)
+    plain = plain_hd_capsnet(tree, shape, (32, 16, 8))
+    x, y = random_data(tree, 32, shape)
+    for _ in range(25):
+        plain(x.astype("float32"), training=True)
+    weights = [numpy(w) for w in plain.weights]
+
+    def build(precision):
+        plain.set_weights(weights)
+        model = hd.HDCapsNet(tree, shape, precision=precision)
+        own = [w for layer in model.layers if layer.name not in ("scaling", "scores") for w in layer.weights]
+        for variable, value in zip(own, weights, strict=True):
+            variable.assign(value)
+        return model
+
+    return plain, build, x, y
+
+
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 5 * TOLERANCE["float32"]), ("mixed_bfloat16", 0.05)]
+)
+def test_whole_model_predicts_like_plain_keras(twins, precision, tolerance):
+    plain, build, x, _ = twins
+    model = build(precision)
+    expected = plain.predict(x, verbose=0)
+    for found in (
+        model.predict(x, 16, verbose=0),
+        model.predict(x, 32, verbose=0),
+        model.predict_on_batch(x),
+    ):
+        assert relative_error(found, expected) < tolerance
+
+
+def test_whole_model_updates_like_plain_keras(twins):
+    plain, build, x, y = twins
+    model = build("float32")
+    moves, losses = [], []
+    for each in (model, plain):
+        before = [numpy(w) for w in each.trainable_weights]
+        each.compile(keras.optimizers.SGD(1.0), hd.losses.HierarchicalLoss(model.tree))
+        losses.append(np.ravel(each.train_on_batch(x, y))[0])
+        moves.append([numpy(w) - b for w, b in zip(each.trainable_weights, before, strict=True)])
+    assert losses[0] == pytest.approx(losses[1], rel=5 * TOLERANCE["float32"])
+    # A ReLU or a pooling window that rounding tips the other way changes a gradient by a visible step.
+    assert max(relative_error(a, b) for a, b in zip(*moves, strict=True)) < (0.02 if device.on_cpu() else 0.2)
+
+
+@pytest.mark.tensorflow
+def test_prepared_weights_are_used_and_never_stale(twins):
+    _, build, x, _ = twins
+    model = build("mixed_bfloat16")
+    assert len(prepared.prepare_all(model, reused=True)) >= 3
+    before = model.predict(x, 16, verbose=0)
+    for name in ("block4_conv2", "capsules1", "capsules3"):
+        kernel = model.get_layer(name).kernel
+        kernel.assign(ops.flip(kernel, axis=-1) * 1.5)
+        after = model.predict(x, 16, verbose=0)
+        assert relative_error(after, model(x)) < 0.05
+        assert np.abs(after - before).max() > 0.01
+        before = after
