@@ -1,7 +1,7 @@
 """The flags that the table commands share."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from experiments.models import MODELS
@@ -18,7 +18,7 @@ def parse(
     add("--dataset", choices=datasets, default=datasets[0], help="default: %(default)s")
     add(
         "--models",
-        type=_models,
+        type=names("model", MODELS),
         default=list(MODELS),
         metavar="A,B",
         help=f"from {', '.join(MODELS)}; default: all",
@@ -62,12 +62,17 @@ def count(text: str) -> int:
     return int(text)
 
 
-def _models(text: str) -> list[str]:
-    names = list(dict.fromkeys(name.strip().lower() for name in text.split(",")))
-    for name in names:
-        if name not in MODELS:
-            raise argparse.ArgumentTypeError(f"unknown model {name!r}; choose from {', '.join(MODELS)}")
-    return names
+def names(kind: str, choices: Collection[str]) -> Callable[[str], list[str]]:
+    """An argument that is some of `choices`, separated by commas."""
+
+    def parse_names(text: str) -> list[str]:
+        chosen = list(dict.fromkeys(name.strip().lower() for name in text.split(",")))
+        for name in chosen:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
+        return chosen
+
+    return parse_names
 
 
 def _default_output(options: argparse.Namespace) -> Path:

@@ -19,14 +19,14 @@ def start_backend() -> None:
 
 
 @contextmanager
-def reporting_errors(program: str) -> Iterator[None]:
+def reporting_errors(program: str, interrupted: str = "") -> Iterator[None]:
     """End with one line, and no traceback, on bad input, a failed write or Ctrl-C."""
     try:
         yield
     except (ValueError, OSError, FloatingPointError) as error:
         sys.exit(f"{program}: error: {error}")
     except KeyboardInterrupt:
-        print("\nStopped. Repeat the command to resume from the last finished epoch.", file=sys.stderr)
+        print(f"\nStopped. {interrupted}", file=sys.stderr)
         sys.exit(130)
 
 

@@ -11,7 +11,7 @@ from experiments import options, process
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     chosen = options.parse("table1", __doc__, ["fmnist", "cifar10", "cifar100"], argv)
-    with process.reporting_errors("table1"):
+    with process.reporting_errors("table1", "Repeat the command to resume from the last finished epoch."):
         process.start_backend()
         from experiments import tables
 

@@ -53,9 +53,11 @@ class LabelTree:
         """Build a tree from paths of names, such as `("clothes", "tops", "shirt")`.
 
         Ids follow the order of first appearance, so with one path per class, path `i` is leaf `i`.
-        Paths may repeat. A short path is a leaf unless another path continues it.
+        Paths may repeat, and may be the rows of a DataFrame.
+        A short path is a leaf unless another path continues it.
         """
-        unique = dict.fromkeys(_as_path(path) for path in paths)
+        rows = np.asarray(paths) if hasattr(paths, "columns") else paths
+        unique = dict.fromkeys(_as_path(path) for path in rows)
         inner = {path[:end] for path in unique for end in range(len(path))}
         leaves = [path for path in unique if path and path not in inner]
         depth = max(map(len, leaves), default=0)

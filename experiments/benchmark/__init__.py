@@ -1,0 +1,1 @@
+"""The library's default settings against plain Keras: `python -m experiments.benchmark --help`."""

@@ -1,0 +1,26 @@
+"""The shapes that the benchmark covers."""
+
+from typing import NamedTuple
+
+
+class Case(NamedTuple):
+    """A model's shape, and the steps in one timed `fit`. A timed `predict` has eight times as many."""
+
+    level_sizes: tuple[int, ...]
+    image_shape: tuple[int, int, int]
+    capsule_dims: tuple[int, ...]
+    batch_size: int
+    steps: int
+
+
+CASES = {
+    "fmnist": Case((2, 6, 10), (28, 28, 1), (32, 16, 8), 64, 10),
+    "cifar100": Case((8, 20, 100), (32, 32, 3), (32, 16, 8), 64, 6),
+    "cub": Case((39, 123, 200), (64, 64, 3), (64, 32, 16), 16, 4),
+    "batch-1": Case((8, 20, 100), (32, 32, 3), (32, 16, 8), 1, 16),
+    # No setting of the library was chosen by looking at these two.
+    "untuned-wide": Case((3, 11), (20, 50, 4), (16, 8), 24, 6),
+    "untuned-large": Case((4, 9, 17, 40), (96, 80, 3), (32, 32, 16, 8), 6, 4),
+}
+
+CONTENDERS = ("plain", "default", "float32")

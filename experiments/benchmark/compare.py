@@ -1,0 +1,99 @@
+"""Time the contenders turn about, and lay the result out."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from statistics import median
+
+from tabulate import tabulate
+
+from experiments.benchmark import parts, worker
+from experiments.benchmark.cases import CASES, CONTENDERS
+from experiments.benchmark.remote import Remote
+from hdcaps_tf import device
+from hdcaps_tf.common import Config
+
+# A training step computes the products of the forward pass, and twice as many for the gradients.
+_PASSES = {"fit": 3, "predict": 1}
+
+
+def measure(cases: Sequence[str], rounds: int) -> Config:
+    """Run the benchmark."""
+    dtypes = ("float32", "bfloat16") if device.has_bfloat16() else ("float32",)
+    rates = {dtype: parts.matmul_rate(dtype) for dtype in dtypes}
+    return {
+        "environment": device.describe(),
+        "seed": 0,
+        "rounds": rounds,
+        "cases": [{"case": name, **CASES[name]._asdict()} for name in cases],
+        "matmul_gflops": {dtype: round(rate / 1e9) for dtype, rate in rates.items()},
+        "parts": parts.measure(),
+        "rows": [row for name in cases for row in _measure_case(name, rounds, rates)],
+    }
+
+
+def markdown(result: Config) -> str:
+    """The result as two tables and a sentence."""
+    rows = {(r["case"], r["task"], r["source"], r["contender"]): r for r in result["rows"]}
+    speeds, costs = [], []
+    for case, task, source in dict.fromkeys(key[:3] for key in rows):
+        plain, ours, wide = (rows[case, task, source, name] for name in CONTENDERS)
+        rates = (f"{row['images_per_second']:,.1f}" for row in (plain, ours))
+        speeds.append([case, task, source, *rates, f"**{ours['ratio']:.2f}x**", f"{wide['ratio']:.2f}x"])
+        if source == "arrays":
+            formats = {"first_step_seconds": ".1f", "peak_memory_gb": ".1f", "matmul_share": ".0%"}
+            costs.append([case, task, *(f"{plain[k]:{f}} / {ours[k]:{f}}" for k, f in formats.items())])
+    speed_headers = [
+        "Shape",
+        "Call",
+        "Input",
+        "Plain, images/s",
+        "Ours, images/s",
+        "Ratio",
+        "Ratio in float32",
+    ]
+    cost_headers = [
+        "Plain / ours",
+        "Call",
+        "First step, s",
+        "Peak memory, GB",
+        "Share of matrix-product rate",
+    ]
+    tables = (
+        tabulate(*table, "pipe", disable_numparse=True)
+        for table in ((speeds, speed_headers), (costs, cost_headers))
+    )
+    rates = " and ".join(f"{rate:,} GFLOP/s in {dtype}" for dtype, rate in result["matmul_gflops"].items())
+    others = (
+        "The augmented pipeline alone gives {pipeline_images_per_second:,} images a second at 32 pixels. "
+        "On 100,000 rows of the CIFAR-100 tree `report` takes {report_seconds} s and `decode` {decode_seconds} s."
+    ).format(**result["parts"])
+    return "\n\n".join([*tables, f"A large matrix product runs at {rates}. {others}\n"])
+
+
+def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Config]:
+    print(f"Timing {case}", flush=True)
+    rows = []
+    with ExitStack() as stack:
+        remotes = {name: stack.enter_context(Remote(name, CASES[case])) for name in CONTENDERS}
+        for task, passes in _PASSES.items():
+            first_step = {name: remote.call("warm_up", task) for name, remote in remotes.items()}
+            for source in worker.sources():
+                turns = [
+                    {name: remote.call("images_per_second", task, source) for name, remote in remotes.items()}
+                    for _ in range(rounds)
+                ]
+                for name, remote in remotes.items():
+                    facts, speed = remote.call("facts"), median(turn[name] for turn in turns)
+                    rows.append(
+                        {
+                            **{"case": case, "task": task, "source": source, "contender": name},
+                            "dtype": facts["dtype"],
+                            "images_per_second": round(speed, 1),
+                            "ratio": round(speed / median(turn["plain"] for turn in turns), 3),
+                            "first_step_seconds": round(first_step[name], 2),
+                            "peak_memory_gb": round(facts["peak_memory_gb"], 2),
+                            "matmul_share": round(speed * passes * facts["flops"] / rates[facts["dtype"]], 3),
+                            "turns": [round(turn[name], 1) for turn in turns],
+                        }
+                    )
+    return rows

@@ -1,0 +1,33 @@
+"""A `Contender` in a child process."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+from experiments import process
+from experiments.benchmark.cases import Case
+
+_contender: Any = None
+
+
+class Remote(ProcessPoolExecutor):
+    """A process that holds one contender, and sleeps between calls."""
+
+    def __init__(self, name: str, case: Case) -> None:
+        super().__init__(1, get_context("spawn"), _start, (name, case))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Run one of the contender's methods and wait for its result."""
+        return self.submit(_call, method, *arguments).result()
+
+
+def _start(name: str, case: Case) -> None:
+    global _contender
+    process.start_backend()
+    from experiments.benchmark.worker import Contender
+
+    _contender = Contender(name, case)
+
+
+def _call(method: str, *arguments: Any) -> Any:
+    return getattr(_contender, method)(*arguments)
