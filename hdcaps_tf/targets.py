@@ -41,6 +41,7 @@ def level_targets(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
 
     A leaf id outside the tree stops the step where the backend can do so, and gives NaN where it cannot.
     """
+    y_true = ops.convert_to_tensor(y_true)
     if is_soft(tree, y_true.shape):
         return tree.split(ops.cast(y_true, "float32"))
     ids, valid = _ids_of_leaves(tree, y_true)

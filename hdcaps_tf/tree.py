@@ -235,7 +235,7 @@ class LabelTree:
 
     @cached_property
     def _ids_by_path(self) -> dict[Path, list[int]]:
-        table = {(): [-1] * self.depth}
+        table: dict[Path, list[int]] = {(): [-1] * self.depth}
         for ids in self.ancestors.tolist():
             for level, node in enumerate(ids):
                 table[self.paths[level][node]] = ids[: level + 1] + [-1] * (self.depth - level - 1)

@@ -67,7 +67,7 @@ class Pipeline:
         reach = self.shift * np.array(self.images.shape[1:3])
         if self.whole_pixels:
             limit = np.round(reach).astype(int)
-            offsets = rng.integers(-limit, limit, (count, 2), endpoint=True)
+            offsets = rng.integers(-limit, limit, (count, 2), endpoint=True).astype(float)
         else:
             offsets = rng.uniform(-reach, reach, (count, 2))
         # Each image is flipped in every other epoch, so that any two epochs show it both ways.

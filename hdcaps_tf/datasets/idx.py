@@ -3,6 +3,7 @@
 import gzip
 import lzma
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ NAMES = tuple(
     f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 )
 
-_DECOMPRESS = {".gz": gzip.decompress, ".xz": lzma.decompress, "": bytes}
+_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.decompress, ".xz": lzma.decompress, "": bytes}
 
 
 def read_folder(folder: Path) -> Splits | None:

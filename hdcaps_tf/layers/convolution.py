@@ -10,6 +10,7 @@ from hdcaps_tf.layers.normalization import FusedBatchNormalization
 from hdcaps_tf.layers.prepared import prepared
 
 TRUNK_FILTERS = (64, 128, 256, 512)
+MIN_SIZE = 2 ** len(TRUNK_FILTERS)
 
 # The Fourier form pays where the maps are small, the channels many, and the batch large enough to
 # spread the cost of the transformed kernel, which is several times the size of the kernel.
@@ -93,8 +94,8 @@ def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> 
             dtype=dtype,
             name=f"{name}_conv{i}",
         )(x)
-        # Keras's momentum of 0.99 leaves the moving statistics far behind in a short run.
-        x = FusedBatchNormalization(momentum=0.9, dtype=dtype, name=f"{name}_norm{i}")(x)
+        # Keras's defaults leave the moving statistics far behind in a short run.
+        x = FusedBatchNormalization(momentum=0.9, debias=True, dtype=dtype, name=f"{name}_norm{i}")(x)
     return x
 
 

@@ -1,10 +1,12 @@
 """Batch normalisation in one fused kernel."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
 from hdcaps_tf import device
-from hdcaps_tf.common import Tensor, serializable
+from hdcaps_tf.common import Config, Shape, Tensor, serializable
 
 
 @serializable
@@ -13,18 +15,47 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
 
     Under TensorFlow a channels-last feature map takes one fused kernel in place of a dozen passes over
     memory. Every other case runs the stock code.
+
+    Args:
+        debias: Give the moving statistics' initial values no weight, as Adam does for its moments, so
+            that they are right from the first step. This adds one weight, the number of updates.
     """
 
+    def __init__(self, *args: Any, debias: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.debias = debias and self.momentum < 1
+
+    def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
+        if self.debias:
+            self.updates = self.add_weight(
+                (), "zeros", "float32", trainable=False, autocast=False, name="updates"
+            )
+
     def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
-        if mask is not None or not self._can_fuse(inputs):
-            return super().call(inputs, training=training, mask=mask)
+        moving, learning = (self.moving_mean, self.moving_variance), bool(training and self.trainable)
+        # A copy, which the update below leaves as it is.
+        before = [average * 1 for average in moving]
+        if mask is None and self._can_fuse(inputs):
+            outputs = self._fused(ops.cast(inputs, self.compute_dtype), learning)
+        else:
+            outputs = super().call(inputs, training=training, mask=mask)
+        if learning and self.debias:
+            updates = self.updates + 1
+            self.updates.assign(updates)
+            for average, old in zip(moving, before, strict=True):
+                average.assign(old + (average - old) / (1 - ops.power(self.momentum, updates)))
+        return outputs
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "debias": self.debias}
+
+    def _fused(self, inputs: Tensor, learning: bool) -> Tensor:
         from hdcaps_tf import tf_kernels
 
-        gamma, beta = ops.convert_to_tensor(self.gamma), ops.convert_to_tensor(self.beta)
         moving = (self.moving_mean, self.moving_variance)
-        inputs = ops.cast(inputs, self.compute_dtype)
-        if not (training and self.trainable):
-            mean, variance = map(ops.convert_to_tensor, moving)
+        gamma, beta, mean, variance = map(ops.convert_to_tensor, (self.gamma, self.beta, *moving))
+        if not learning:
             return tf_kernels.batch_norm_inference(inputs, gamma, beta, mean, variance, self.epsilon)
         outputs, *statistics = tf_kernels.batch_norm_training(inputs, gamma, beta, self.epsilon)
         for average, value in zip(moving, statistics, strict=True):
