@@ -29,7 +29,10 @@ class TreeClassifier(keras.Model):
         tree: The label tree.
         precision: The argument as given. `"auto"` is decided again when the model is loaded.
         policy: The Keras dtype policy that `precision` resolved to.
+        gives_probabilities: Whether each level's scores sum to 1, and are not capsule lengths.
     """
+
+    gives_probabilities = False
 
     def __init__(
         self,
@@ -128,8 +131,9 @@ class TreeClassifier(keras.Model):
             )
         data = self._checked(x, y, sample_weight, labelled=True)
         if validation_data is not None:
-            parts = validation_data if isinstance(validation_data, tuple | list) else (validation_data,)
-            validation_data = self._checked(*parts, labelled=True)
+            packed = tuple(validation_data) if isinstance(validation_data, list) else validation_data
+            images, labels, weights = keras.utils.unpack_x_y_sample_weight(packed)
+            validation_data = self._checked(images, labels, weights, labelled=True)
         elif validation_split:
             data, validation_data = feed.hold_out(data, validation_split)
         if not self.scaling.adapted:

@@ -154,5 +154,42 @@ class HierarchicalLoss(TreeLoss):
         return {**super().get_config(), "consistency_weight": self.consistency_weight}
 
 
+@serializable
+class LevelCrossEntropy(TreeLoss):
+    """The weighted sum of each level's cross-entropy: the loss of the fast recipe.
+
+    Args:
+        tree: The label tree.
+        scale: The logits are `scale` times the capsule lengths. `None` is for scores that are
+            probabilities already.
+        label_smoothing: The share of each target that is spread evenly over the level.
+        level_weights: As for `TreeLoss`.
+    """
+
+    def __init__(
+        self,
+        tree: LabelTree | Config,
+        scale: float | None = 10.0,
+        label_smoothing: float = 0.1,
+        level_weights: Sequence[float] | LevelWeights | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(tree, level_weights, **{"name": "level_cross_entropy", **kwargs})
+        if not 0 <= label_smoothing < 1 or (scale is not None and scale <= 0):
+            raise ValueError(
+                "LevelCrossEntropy needs 0 <= label_smoothing < 1 and a positive scale. "
+                f"Received: label_smoothing={label_smoothing}, scale={scale}"
+            )
+        self.scale, self.label_smoothing = scale, label_smoothing
+
+    def level_loss(self, level: int, targets: list[Tensor], scores: list[Tensor]) -> Tensor:
+        logits = ops.log(scores[level] + 1e-30) if self.scale is None else self.scale * scores[level]
+        smooth = (1 - self.label_smoothing) * targets[level] + self.label_smoothing / self.tree.sizes[level]
+        return -ops.sum(smooth * ops.log_softmax(logits), axis=-1)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "scale": self.scale, "label_smoothing": self.label_smoothing}
+
+
 def _known(targets: Tensor) -> Tensor:
     return ops.cast(ops.max(targets, axis=-1) > 0, targets.dtype)

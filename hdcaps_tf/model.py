@@ -1,4 +1,4 @@
-"""HD-CapsNet."""
+"""HD-CapsNet, and its trunk under plain softmax heads."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,9 +10,11 @@ from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers import CapsuleLength, PrimaryCapsules, SecondaryCapsules, SkipConnection
-from hdcaps_tf.layers.convolution import TRUNK_FILTERS, trunk
-from hdcaps_tf.losses import HierarchicalLoss
+from hdcaps_tf.layers.convolution import MIN_SIZE, trunk
+from hdcaps_tf.losses import HierarchicalLoss, LevelCrossEntropy
 from hdcaps_tf.tree import LabelTree, as_tree
+
+_PAPER_DEPTH = 3
 
 
 class LevelCapsules(NamedTuple):
@@ -63,13 +65,16 @@ class HDCapsNet(TreeClassifier):
             for level, (size, dim) in enumerate(zip(sizes, dims, strict=True), start=1):
                 if level > 1 and skip_connections:
                     capsules = SkipConnection(dtype=dtype, name=f"skip{level}")([primary, capsules])
-                layer = SecondaryCapsules(size, dim, routings, dtype=dtype, name=f"capsules{level}")
+                fades = level > 1 and not skip_connections and len(sizes) > _PAPER_DEPTH
+                initializer = _length_keeping(capsules.shape[1], size, dim) if fades else None
+                layer = SecondaryCapsules(
+                    size, dim, routings, initializer, dtype=dtype, name=f"capsules{level}"
+                )
                 capsules = layer(capsules)
                 lengths.append(CapsuleLength(name=f"lengths{level}")(capsules))
             return lengths
 
-        min_size = 2 ** len(TRUNK_FILTERS)
-        super().__init__(tree, input_shape, network, min_size, scaling, precision, name=name, **kwargs)
+        super().__init__(tree, input_shape, network, MIN_SIZE, scaling, precision, name=name, **kwargs)
         self.capsule_dims = dims
         self.skip_connections = skip_connections
         self.consistency_weight = consistency_weight
@@ -78,19 +83,23 @@ class HDCapsNet(TreeClassifier):
     def default_loss(self) -> keras.losses.Loss:
         return HierarchicalLoss(self.tree, self.consistency_weight)
 
-    def capsules(self, x: Any, batch_size: int | None = None) -> dict[str, LevelCapsules]:
-        """The capsule vectors and routing couplings of images `x`, by level name.
+    def capsules(self, x: Any, batch_size: int = 32) -> dict[str, LevelCapsules]:
+        """The capsule vectors and routing couplings of an array of images, by level name.
 
         A level's inputs are the primary capsules followed by the capsules of the level above.
         """
-        outputs = []
-        for level in range(1, self.tree.depth + 1):
-            layer = self.get_layer(f"capsules{level}")
-            outputs.extend(layer(self._input_of(level), return_couplings=True))
-        images, _, _ = feed.unpack(feed.in_batches(self._checked(x), batch_size))
-        arrays = keras.Model(self.input, outputs).predict(images, batch_size, verbose=0)
+        images, size = feed.check_images(x, self.input_shape[1:]), positive_int("batch_size", batch_size)
+        layers = {
+            name: self.get_layer(f"capsules{i}") for i, name in enumerate(self.tree.level_names, start=1)
+        }
+        inputs = keras.Model(self.input, [layer.input for layer in layers.values()])
+        batches = []
+        for start in range(0, len(images), size):
+            pairs = zip(layers.items(), keras.tree.flatten(inputs(images[start : start + size])), strict=True)
+            batches.append({name: layer(u, return_couplings=True) for (name, layer), u in pairs})
         return {
-            name: LevelCapsules(*arrays[2 * i : 2 * i + 2]) for i, name in enumerate(self.tree.level_names)
+            name: LevelCapsules(*map(np.concatenate, zip(*(batch[name] for batch in batches), strict=True)))
+            for name in layers
         }
 
     def get_config(self) -> Config:
@@ -102,9 +111,41 @@ class HDCapsNet(TreeClassifier):
             "routings": self.routings,
         }
 
-    def _input_of(self, level: int) -> Tensor:
-        source = f"skip{level}" if self.skip_connections else f"capsules{level - 1}"
-        return self.get_layer(source if level > 1 else "primary").output
+
+@serializable
+class SoftmaxHeads(TreeClassifier):
+    """HD-CapsNet's trunk with one dense softmax layer per level: the control for what capsules add.
+
+    It maps images to probabilities `(batch, tree.num_nodes)`. The arguments are those of `HDCapsNet`.
+    """
+
+    gives_probabilities = True
+
+    def __init__(
+        self, tree: LabelTree | Config, input_shape: Shape, name: str = "softmax_heads", **kwargs: Any
+    ) -> None:
+        sizes = as_tree(tree).sizes
+
+        def network(pixels: Tensor, dtype: str) -> list[Tensor]:
+            features = keras.layers.Flatten(dtype=dtype, name="features")(trunk(pixels, dtype))
+            return [
+                keras.layers.Dense(size, "softmax", dtype="float32", name=f"head{level}")(features)
+                for level, size in enumerate(sizes, start=1)
+            ]
+
+        super().__init__(tree, input_shape, network, MIN_SIZE, name=name, **kwargs)
+
+    def default_loss(self) -> keras.losses.Loss:
+        return LevelCrossEntropy(self.tree, scale=None, label_smoothing=0.0)
+
+
+def _length_keeping(inputs: int, outputs: int, dim: int) -> keras.initializers.Initializer:
+    """Matrices under which capsules start long enough to survive a deep chain.
+
+    Squash squares a short length. From the paper's deviation of 0.1, five levels without skip
+    connections would underflow to zero, and so would every gradient.
+    """
+    return keras.initializers.RandomNormal(stddev=3 * outputs / (inputs * dim) ** 0.5)
 
 
 def _capsule_dims(dims: Sequence[int] | None, depth: int) -> tuple[int, ...]:

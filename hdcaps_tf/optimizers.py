@@ -1,4 +1,4 @@
-"""Optimisers."""
+"""Optimisers, and the learning-rate schedule of the fast recipe."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from hdcaps_tf import device
-from hdcaps_tf.common import Config, Tensor, serializable
+from hdcaps_tf.common import Config, Tensor, positive_int, serializable
 
 
 @serializable
@@ -35,12 +35,22 @@ class FusedAdam(keras.optimizers.Optimizer):
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
-            self._means, self._squares = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+            self._means, self._squares = [], []
+            for variable in variables:
+                self._means.append(self.add_variable_from_reference(variable, "momentum"))
+                square = (
+                    self.add_variable_from_reference(variable, "velocity")
+                    if self.uses_adam(variable)
+                    else None
+                )
+                self._squares.append(square)
+
+    def uses_adam(self, variable: keras.Variable) -> bool:
+        """Whether a variable needs Adam's second moment. Subclasses may update some by another rule."""
+        return True
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        # The documentation of `keras.optimizers.Optimizer` has subclasses find their slots this way.
-        index = self._get_variable_index(variable)
-        mean, square = self._means[index], self._squares[index]
+        mean, square = self._slots(variable)
         step = self.iterations + 1
         if device.fused_kernels():
             from hdcaps_tf import tf_kernels
@@ -59,3 +69,102 @@ class FusedAdam(keras.optimizers.Optimizer):
 
     def get_config(self) -> Config:
         return {**super().get_config(), "beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
+
+    def _slots(self, variable: Tensor) -> tuple[Tensor, Tensor]:
+        # The documentation of `keras.optimizers.Optimizer` has subclasses find their slots this way.
+        index = self._get_variable_index(variable)
+        return self._means[index], self._squares[index]
+
+
+@serializable
+class Muon(FusedAdam):
+    """Muon (Jordan et al. 2024) on convolution kernels, and Adam on everything else.
+
+    Muon steps along the Nesterov momentum of a kernel, made nearly orthogonal as a matrix with one column
+    per filter. `keras.optimizers.Muon` leaves convolution kernels to AdamW. Here Adam keeps only those
+    with at most four input or output channels, such as a network's first.
+
+    Args:
+        learning_rate: Muon's rate, as a number or a schedule.
+        adam_ratio: Adam's rate as a fraction of Muon's.
+        momentum: The decay of Muon's momentum.
+        orthogonal_steps: The number of Newton-Schulz iterations.
+        rescale: Before each update, scale a kernel to the norm `sqrt(filters)`, so that the rate is a
+            relative step. This suits kernels that batch normalisation follows, and no pretrained ones.
+        **kwargs: The other arguments of `FusedAdam`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.06,
+        adam_ratio: float = 1 / 15,
+        momentum: float = 0.7,
+        orthogonal_steps: int = 3,
+        rescale: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **{"beta_2": 0.99, **kwargs})
+        self.adam_ratio, self.momentum, self.rescale = adam_ratio, momentum, rescale
+        self.orthogonal_steps = positive_int("orthogonal_steps", orthogonal_steps)
+
+    def uses_adam(self, variable: keras.Variable) -> bool:
+        return not (variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4)
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        mean, square = self._slots(variable)
+        rate = ops.cast(learning_rate, variable.dtype)
+        if square is not None:
+            super().update_step(gradient, variable, rate * self.adam_ratio)
+            return
+        gradient, filters = ops.cast(gradient, variable.dtype), variable.shape[-1]
+        velocity = self.momentum * mean + gradient
+        self.assign(mean, velocity)
+        direction = ops.reshape(gradient + self.momentum * velocity, (-1, filters))
+        step = ops.reshape(orthogonalize(direction, self.orthogonal_steps), variable.shape)
+        kernel = variable * (filters**0.5 / _norm(variable)) if self.rescale else variable
+        self.assign(variable, kernel - rate * step)
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            "adam_ratio": self.adam_ratio,
+            "momentum": self.momentum,
+            "orthogonal_steps": self.orthogonal_steps,
+            "rescale": self.rescale,
+        }
+
+
+def orthogonalize(matrix: Tensor, steps: int) -> Tensor:
+    """Push a matrix's singular values towards 1, keeping its singular vectors.
+
+    Each step maps a singular value `s` to `a*s + b*s^3 + c*s^5`, with Muon's published coefficients. They
+    favour fast growth of small values over convergence, so bfloat16 is precise enough.
+    """
+    if matrix.shape[0] < matrix.shape[1]:
+        return ops.transpose(orthogonalize(ops.transpose(matrix), steps))
+    a, b, c = 3.4445, -4.7750, 2.0315
+    x = ops.cast(matrix * (1 / _norm(matrix)), "bfloat16" if device.has_bfloat16() else matrix.dtype)
+    for _ in range(steps):
+        gram = ops.matmul(ops.transpose(x), x)
+        x = ops.matmul(x, a * ops.eye(x.shape[1], dtype=x.dtype) + b * gram + c * ops.matmul(gram, gram))
+    return ops.cast(x, matrix.dtype)
+
+
+def _norm(x: Tensor) -> Tensor:
+    return ops.sqrt(ops.sum(ops.square(x))) + 1e-12
+
+
+@serializable
+class WarmupLinearDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """A rate that rises to `peak` over the first `warmup` share of `steps`, then falls to zero."""
+
+    def __init__(self, peak: float, steps: int, warmup: float = 0.04) -> None:
+        self.peak, self.steps, self.warmup = peak, positive_int("steps", steps), warmup
+
+    def __call__(self, step: Tensor) -> Tensor:
+        step, rise = ops.cast(step, "float32"), max(1, round(self.warmup * self.steps))
+        rising, falling = (step + 1) / rise, (self.steps - step) / (self.steps - rise + 1)
+        return self.peak * ops.relu(ops.minimum(rising, falling))
+
+    def get_config(self) -> Config:
+        return {"peak": self.peak, "steps": self.steps, "warmup": self.warmup}

@@ -1,16 +1,19 @@
 """Recipes: everything about a training run but the model and the data."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, ClassVar, Protocol
 
 import keras
+import numpy as np
 
 from hdcaps_tf.callbacks import DynamicLossWeights
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, look_up
 from hdcaps_tf.data import Dataset
-from hdcaps_tf.optimizers import FusedAdam
+from hdcaps_tf.losses import LevelCrossEntropy
+from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Plan:
 
 class Recipe(Protocol):
     """A frozen dataclass of settings that can make a `Plan`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @property
     def epochs(self) -> int:
@@ -76,7 +81,59 @@ class PaperRecipe:
         )
 
 
-RECIPES: dict[str, Callable[[], Recipe]] = {"paper": PaperRecipe}
+@dataclass(frozen=True)
+class FastRecipe:
+    """The same network in a tenth of the epochs: Muon, cross-entropy, and a rate that decays to zero.
+
+    Nothing here is set per data set. The batch size follows from the number of images, and the rates
+    from the number of steps, so the schedule always fills the run and the run cannot be extended.
+
+    Attributes:
+        epochs: The default length.
+        steps_per_epoch: The batch size aims at this many steps an epoch, within `batch_sizes`.
+        batch_sizes: The smallest and the largest batch.
+        muon_rate: Muon's peak rate in a run of 1,000 steps. It goes with `1 / sqrt(steps)`.
+        max_muon_rate: Its limit in very short runs.
+        adam_rate: Adam's peak rate.
+        momentum: Muon's momentum.
+        scale: The logits are this many times the capsule lengths.
+        label_smoothing: See `hd.losses.LevelCrossEntropy`.
+        level_growth: Each level's loss weighs this many times as much as the one above.
+        shift: The largest shift, in whole pixels, as a fraction of the image's size.
+    """
+
+    epochs: int = 10
+    steps_per_epoch: int = 200
+    batch_sizes: tuple[int, int] = (16, 512)
+    muon_rate: float = 0.075
+    max_muon_rate: float = 0.2
+    adam_rate: float = 0.004
+    momentum: float = 0.7
+    scale: float = 10.0
+    label_smoothing: float = 0.1
+    level_growth: float = 2.5
+    shift: float = 1 / 16
+
+    def plan(self, model: TreeClassifier, data: Dataset, epochs: int, scale_schedule: bool) -> Plan:
+        count = len(data.train)
+        smallest, largest = self.batch_sizes
+        aim = min(max(count // self.steps_per_epoch, smallest), largest, count)
+        # Near the aim, a size that leaves no tiny last batch to upset batch normalisation.
+        nearby = range(aim - aim // 8, min(aim + aim // 8, largest) + 1)
+        batch_size = min(nearby, key=lambda size: (max(-count % size, aim // 8), abs(size - aim)))
+        steps = epochs * math.ceil(count / batch_size)
+        rate = min(self.max_muon_rate, self.muon_rate * math.sqrt(1000 / steps))
+        weights = self.level_growth ** np.arange(data.tree.depth)
+        scale = None if model.gives_probabilities else self.scale
+        return Plan(
+            optimizer=Muon(WarmupLinearDecay(rate, steps), self.adam_rate / rate, self.momentum),
+            loss=LevelCrossEntropy(model.tree, scale, self.label_smoothing, list(weights / weights.sum())),
+            batch_size=batch_size,
+            augmentation={"shift": self.shift, "whole_pixels": True, "flip": data.mirror},
+        )
+
+
+RECIPES: dict[str, Callable[[], Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
 
 
 def get(recipe: str | Recipe) -> Recipe:

@@ -92,7 +92,7 @@ def train(
 
 
 def run_settings(
-    model: TreeClassifier, data: Dataset, recipe: Any, epochs: int, scale_schedule: bool, seed: int
+    model: TreeClassifier, data: Dataset, recipe: recipes.Recipe, epochs: int, scale_schedule: bool, seed: int
 ) -> Config:
     """All that must be the same for one run to continue another."""
     extendable = recipe.plan(model, data, epochs, scale_schedule).extendable
