@@ -11,27 +11,44 @@ if TYPE_CHECKING:
     from hdcaps_tf import LabelTree, TreeClassifier
     from hdcaps_tf.common import Shape
 
+RECIPES = ("paper", "fast")
+
 
 @dataclass(frozen=True)
 class Model:
-    """A row: its name in the paper, and a function that builds it for a tree and an image shape."""
+    """A row of a table.
+
+    Attributes:
+        title: Its name in the table.
+        build: Builds the model for a tree and an image shape.
+        recipes: The recipes under which the row is what its title says.
+        in_paper: Whether the paper has the row. The others run only when asked for.
+    """
 
     title: str
     build: Callable[[LabelTree, Shape], TreeClassifier]
+    recipes: tuple[str, ...] = RECIPES
+    in_paper: bool = True
 
 
-def _hd_capsnet(tree: LabelTree, image_shape: Shape, **changes: Any) -> TreeClassifier:
-    from hdcaps_tf import HDCapsNet
+def _from_library(name: str, tree: LabelTree, image_shape: Shape, **changes: Any) -> TreeClassifier:
+    import hdcaps_tf
 
-    return HDCapsNet(tree, image_shape, **changes)
+    return getattr(hdcaps_tf, name)(tree, image_shape, **changes)
 
+
+_hd_capsnet = partial(_from_library, "HDCapsNet")
 
 MODELS = {
     "hd-capsnet": Model("HD-CapsNet", _hd_capsnet),
+    # The fast recipe's loss has no consistency term to leave out.
     "hd-capsnet-no-consistency": Model(
-        "HD-CapsNet without consistency loss", partial(_hd_capsnet, consistency_weight=0.0)
+        "HD-CapsNet without consistency loss",
+        partial(_hd_capsnet, consistency_weight=0.0),
+        recipes=("paper",),
     ),
     "hd-capsnet-no-skip": Model(
         "HD-CapsNet without skip connections", partial(_hd_capsnet, skip_connections=False)
     ),
+    "softmax-heads": Model("Softmax heads", partial(_from_library, "SoftmaxHeads"), in_paper=False),
 }

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from experiments.models import MODELS
+from experiments.models import MODELS, RECIPES
 
 QUICK_TRAIN_SIZE, QUICK_TEST_SIZE, QUICK_EPOCHS = 5000, 1000, 3
 
@@ -19,12 +19,16 @@ def parse(
     add(
         "--models",
         type=names("model", MODELS),
-        default=list(MODELS),
         metavar="A,B",
-        help=f"from {', '.join(MODELS)}; default: all",
+        help=f"from {', '.join(MODELS)}; default: the paper's rows",
     )
-    add("--recipe", choices=["paper"], default="paper", help="default: %(default)s")
-    add("--epochs", type=count, metavar="N", help="stop early; a larger N extends the run later")
+    add("--recipe", choices=RECIPES, default="paper", help="default: %(default)s")
+    add(
+        "--epochs",
+        type=count,
+        metavar="N",
+        help="train this long; under the paper's recipe a larger N extends the run later",
+    )
     add(
         "--scale-schedule",
         action="store_true",
@@ -48,6 +52,10 @@ def parse(
     add("--data-dir", type=Path, metavar="DIR", help="a folder with the data set's official files")
     add("--output", type=Path, metavar="DIR", help="default: a folder in outputs/, named for recipe and size")
     options = parser.parse_args(argv)
+    suited = [name for name, model in MODELS.items() if options.recipe in model.recipes]
+    options.models = options.models or [name for name in suited if MODELS[name].in_paper]
+    if unsuited := [name for name in options.models if name not in suited]:
+        parser.error(f"the {options.recipe} recipe has no row {unsuited[0]}; choose from {', '.join(suited)}")
     options.output = options.output or _default_output(options)
     if options.quick:
         options.epochs = options.epochs or QUICK_EPOCHS

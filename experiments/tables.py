@@ -1,24 +1,25 @@
 """A table of measured beside published numbers, as CSV, Markdown and LaTeX."""
 
+import json
 import re
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import asdict
 
 import pandas as pd
 from tabulate import tabulate
 
 import hdcaps_tf as hd
-from experiments import runner
+from experiments import published, runner
 from experiments.models import MODELS
 from experiments.options import QUICK_TEST_SIZE
 from hdcaps_tf.common import Config
 from hdcaps_tf.files import write_text
 
-PUBLISHED = Path(__file__).with_name("published")
 METRICS = ["coarse", "medium", "fine", "mAP", "hP", "hR", "hF1", "consistency", "exact_match"]
 
 _SHOWN = ["params_millions", *METRICS]
+_FURTHER_ROWS = {"best_path": "by best path", "mirror": "mean with mirror image", "published": "published"}
 _BUDGET = ["recipe", "epochs", "train_size", "seeds"]
 _HEADERS = [
     "Model",
@@ -60,12 +61,13 @@ def from_results(results: Sequence[Config]) -> pd.DataFrame:
         rows.append(
             {
                 **_row(first["dataset"], name, first["trainable_params"]),
-                **scores.mean(),
+                **scores[METRICS].mean(),
                 **{
                     key: first[key]
                     for key in ("recipe", "epochs", "train_size", "test_size", "scale_schedule")
                 },
                 "seeds": len(seeds),
+                **scores.mean(),
                 **(scores.std().add_suffix("_std") if len(seeds) > 1 else {}),
             }
         )
@@ -75,7 +77,7 @@ def from_results(results: Sequence[Config]) -> pd.DataFrame:
 def describe(results: Sequence[Config]) -> str:
     """The budget of these runs, in words. It says so if they were shortened."""
     first, seeds = results[0], len({result["seed"] for result in results})
-    length = f"{first['epochs']} epochs"
+    length = f"{first['epochs']} epoch{'s' * (first['epochs'] > 1)}"
     if first["recipe"] == "paper" and first["epochs"] < first["recipe_epochs"]:
         how = "squeezed into" if first["scale_schedule"] else "stopped after"
         length = f"shortened: its {first['recipe_epochs']} epochs {how} {first['epochs']}"
@@ -102,6 +104,21 @@ def latex(table: pd.DataFrame, caption: str) -> str:
         rf"\caption{{{caption}}}",
     ]
     return "\n".join([*lines, _render(table, "latex_booktabs"), r"\end{table*}", ""]).replace("±", r"$\pm$")
+
+
+def trials(results: Sequence[Config]) -> str:
+    """Runs of the fast recipe on a validation slice, each with how it differs from today's defaults."""
+    defaults = json.loads(json.dumps(asdict(hd.recipes.FastRecipe())))
+    del defaults["epochs"]
+    rows = []
+    for result in results:
+        settings = {key: result["settings"].get(f"recipe.{key}") for key in defaults}
+        changes = ", ".join(f"{key}={value}" for key, value in settings.items() if value != defaults[key])
+        scores = (f"{100 * result['scores'][key]:.2f}" for key in ("fine", "exact_match"))
+        title = hd.datasets.info(result["dataset"]).title
+        rows.append([title, f"{result['train_size']:,}", result["epochs"], changes or "none", *scores])
+    headers = ["Data set", "Images", "Epochs", "Changes", "Validation fine", "Validation exact match"]
+    return tabulate(rows, headers, "pipe", disable_numparse=True)
 
 
 def _runs(options: Namespace) -> list[runner.Run]:
@@ -133,19 +150,19 @@ def _row(dataset: str, model: str, params: int) -> Config:
 
 
 def _with_published(rows: list[Config]) -> pd.DataFrame:
-    published = pd.read_csv(PUBLISHED / "published_hd.csv", index_col=["dataset", "model"])
-    return pd.DataFrame(rows).join(published.add_prefix("published_"), on=["dataset", "model"])
+    return pd.DataFrame(rows).join(published.table().add_prefix("published_"), on=["dataset", "model"])
 
 
 def _render(table: pd.DataFrame, style: str) -> str:
     def cell(row: pd.Series, column: str) -> str:
-        values = (row[column], row.get(f"{column}_std"))
+        values = (row.get(column), row.get(f"{column}_std"))
         return " ± ".join(f"{value:.2f}" for value in values if pd.notna(value))
 
     lines = []
     for _, row in table.iterrows():
         lines.append([row["model"], "measured", *(cell(row, column) for column in _SHOWN)])
-        if pd.notna(row["published_fine"]):
-            lines.append(["", "published", *(cell(row, f"published_{column}") for column in _SHOWN)])
+        for prefix, source in _FURTHER_ROWS.items():
+            if pd.notna(row.get(f"{prefix}_fine")) and (prefix != "best_path" or row["recipe"] == "fast"):
+                lines.append(["", source, *(cell(row, f"{prefix}_{column}") for column in _SHOWN)])
     alignment = ["left", "left"] + ["right"] * len(_SHOWN)
     return tabulate(lines, _HEADERS, style, disable_numparse=True, colalign=alignment)

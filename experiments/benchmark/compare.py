@@ -37,8 +37,8 @@ def markdown(result: Config) -> str:
     speeds, costs = [], []
     for case, task, source in dict.fromkeys(key[:3] for key in rows):
         plain, ours, wide = (rows[case, task, source, name] for name in CONTENDERS)
-        rates = (f"{row['images_per_second']:,.1f}" for row in (plain, ours))
-        speeds.append([case, task, source, *rates, f"**{ours['ratio']:.2f}x**", f"{wide['ratio']:.2f}x"])
+        pair = (f"{row['images_per_second']:,.1f}" for row in (plain, ours))
+        speeds.append([case, task, source, *pair, f"**{ours['ratio']:.2f}x**", f"{wide['ratio']:.2f}x"])
         if source == "arrays":
             formats = {"first_step_seconds": ".1f", "peak_memory_gb": ".1f", "matmul_share": ".0%"}
             costs.append([case, task, *(f"{plain[k]:{f}} / {ours[k]:{f}}" for k, f in formats.items())])
@@ -65,7 +65,8 @@ def markdown(result: Config) -> str:
     rates = " and ".join(f"{rate:,} GFLOP/s in {dtype}" for dtype, rate in result["matmul_gflops"].items())
     others = (
         "The augmented pipeline alone gives {pipeline_images_per_second:,} images a second at 32 pixels. "
-        "On 100,000 rows of the CIFAR-100 tree `report` takes {report_seconds} s and `decode` {decode_seconds} s."
+        "On 100,000 rows of the CIFAR-100 tree `report` takes {report_seconds} s "
+        "and `decode` {decode_seconds} s."
     ).format(**result["parts"])
     return "\n\n".join([*tables, f"A large matrix product runs at {rates}. {others}\n"])
 

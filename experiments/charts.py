@@ -1,0 +1,35 @@
+"""Charts of the committed results."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, ScalarFormatter
+
+import hdcaps_tf as hd
+from experiments import published, results
+
+_OUR_CURVES = {
+    "paper": ("Ours, paper's recipe (shortened)", "#0072B2"),
+    "fast": ("Ours, fast recipe", "#D55E00"),
+}
+
+
+def accuracy() -> Figure:
+    """HD-CapsNet's fine accuracy against epochs, for each data set."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(hd.datasets.NAMES))
+    for axes, dataset in zip(panels, hd.datasets.NAMES, strict=True):
+        authors = published.curve(dataset)
+        axes.plot(authors.index, authors, color="0.55", linewidth=1.2, label="The authors' run (published)")
+        axes.axhline(
+            published.score(dataset), color="0.3", linewidth=0.8, linestyle=":", label="Table 1 (published)"
+        )
+        for recipe, (label, colour) in _OUR_CURVES.items():
+            if run := results.longest(dataset, recipe):
+                ours = results.curve(run)
+                axes.plot(ours.index, ours, ".-", color=colour, label=label)
+        axes.set(title=hd.datasets.info(dataset).title, xlabel="Epoch", xscale="log")
+        axes.set_xticks([1, 2, 5, 10, 20, 50, 100])
+        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("Fine accuracy on the test set, %")
+    panels[0].legend(frameon=False, fontsize=8.5, loc="lower right")
+    return figure
