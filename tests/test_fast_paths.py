@@ -134,7 +134,13 @@ def twins():
     def build(precision):
         plain.set_weights(weights)
         model = hd.HDCapsNet(tree, shape, precision=precision)
-        own = [w for layer in model.layers if layer.name not in ("scaling", "scores") for w in layer.weights]
+        own = [
+            w
+            for layer in model.layers
+            if layer.name not in ("scaling", "scores")
+            for w in layer.weights
+            if w.name != "updates"
+        ]
         for variable, value in zip(own, weights, strict=True):
             variable.assign(value)
         return model
