@@ -53,6 +53,12 @@ def test_mixup_blends_images_and_targets_alike(tree):
     assert np.mean(1 - (fine**2).sum(axis=-1)) == pytest.approx(0.9 * 2 / 14, abs=0.01)
 
 
+def test_under_mixup_each_image_leads_one_blend(tree):
+    leaves = np.arange(200) % 10
+    _, y = collect(hd.data.Split(tree, leaves.reshape(-1, 1, 1), leaves).batches(50, mixup=0.2))
+    assert np.bincount(tree.split(y)[-1].argmax(axis=-1)).tolist() == [20] * 10
+
+
 @pytest.mark.parametrize("whole_pixels", [False, True])
 def test_shifts_reach_their_fraction_of_each_axis(tree, whole_pixels):
     images = np.zeros((300, 21, 41))

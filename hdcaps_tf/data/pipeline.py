@@ -64,6 +64,8 @@ class Pipeline:
         rng = np.random.default_rng([self.seed, 1, int(epoch)])
         order = rng.permutation(count) if self.shuffle else np.arange(count)
         weights = rng.beta(self.mixup, self.mixup, count) if self.mixup else np.ones(count)
+        # A blend is as likely either way round. This way no batch holds two near copies of one image.
+        weights = np.maximum(weights, 1 - weights)
         reach = self.shift * np.array(self.images.shape[1:3])
         if self.whole_pixels:
             limit = np.round(reach).astype(int)
