@@ -1,6 +1,7 @@
 """What a command sets for its whole process, and an import of the library must not."""
 
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -8,8 +9,11 @@ from contextlib import contextmanager
 
 
 def start_backend() -> None:
-    """Import Keras without the backend's start-up notes, with GPU memory that grows on demand."""
+    """Import Keras quietly, with oneDNN, and with GPU memory that grows on demand."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if platform.machine() == "x86_64":
+        # TensorFlow leaves oneDNN off on processors with AVX2 alone, where it is still much the faster.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with _native_errors_muted():

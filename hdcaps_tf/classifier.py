@@ -52,6 +52,7 @@ class TreeClassifier(keras.Model):
         )
         super().__init__(inputs=images, outputs=LevelWeights(tree, name="scores")(scores), **kwargs)
         self.tree, self.precision, self.policy = tree, precision, policy
+        self._fit_batch_size: int | None = None
 
     @property
     def level_weights(self) -> keras.Variable:
@@ -145,6 +146,9 @@ class TreeClassifier(keras.Model):
             size = kwargs.get("validation_batch_size") or batch_size
             validation_data = feed.in_batches(validation_data, size)
         x, y, sample_weight = feed.unpack(feed.in_batches(data, batch_size, shuffle))
+        if batch_size != self._fit_batch_size:
+            # The layers choose kernels by the batch size, which a trace that has met two sizes forgets.
+            self.train_function, self._fit_batch_size = None, batch_size
         shuffle = shuffle and not feed.is_tf_dataset(x)
         return super().fit(
             x, y, batch_size, epochs, verbose, callbacks, 0.0, validation_data, shuffle, None, sample_weight,
@@ -189,7 +193,7 @@ class TreeClassifier(keras.Model):
             and device.fused_kernels()
             and self.distribute_strategy.num_replicas_in_sync == 1
         ):
-            weights = prepared.prepare_all(self, reused=bool(x.cardinality() != 1))
+            weights = prepared.prepare_all(self, bool(x.cardinality() != 1), batch_size)
             x = feed.with_constant(x, weights) if weights else x
         return super().predict(x, batch_size, *args, **kwargs)
 

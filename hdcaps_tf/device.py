@@ -54,9 +54,10 @@ def describe() -> Config:
         "numpy": metadata.version("numpy"),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _cpu_info().get("model name", platform.processor()),
-        "cores": os.cpu_count(),
+        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "accelerators": [name for name, _ in _accelerators()],
         "bfloat16": has_bfloat16(),
+        "TF_ENABLE_ONEDNN_OPTS": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
     }
 
 

@@ -21,6 +21,10 @@ def batch_norm_inference(
     x: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> Tensor:
     """Normalise a channels-last map by the given statistics."""
+    if x.dtype == tf.float32:
+        # Two plain passes beat the fused kernel here. In half precision they would round twice.
+        scale = gamma * tf.math.rsqrt(variance + epsilon)
+        return tf.nn.bias_add(x * scale, beta - mean * scale)
     return tf.raw_ops.FusedBatchNormV3(
         x=x, scale=gamma, offset=beta, mean=mean, variance=variance, epsilon=epsilon, is_training=False
     )[0]
@@ -30,7 +34,7 @@ def add_bias(x: Tensor, bias: Tensor, after_convolution: bool) -> Tensor:
     """Add a bias to the last axis, with a gradient that is summed in float32.
 
     TensorFlow's own gradient sums in bfloat16 and is percents off. The exception is in a graph, straight
-    after a convolution, where both become one oneDNN kernel.
+    after a oneDNN convolution, where both become one kernel.
     """
     if after_convolution and not tf.executing_eagerly():
         return tf.nn.bias_add(x, bias)

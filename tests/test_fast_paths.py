@@ -1,5 +1,7 @@
 """Each fast path against the stock layer or optimiser that it stands in for."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -9,12 +11,17 @@ from keras import ops
 import hdcaps_tf as hd
 from experiments.benchmark.plain import PlainCapsules, plain_hd_capsnet
 from hdcaps_tf import device
-from hdcaps_tf.layers import fourier, prepared
+from hdcaps_tf.layers import fourier, prepared, winograd
 
 pytestmark = pytest.mark.both
 
 # A GPU multiplies float32 in TensorFloat-32, which keeps ten bits.
-TOLERANCE = {"float32": 2e-5 if device.on_cpu() else 5e-3, "mixed_bfloat16": 2e-2}
+# Without bfloat16 instructions, TensorFlow's own convolution sums its filter gradient in bfloat16.
+TOLERANCE = {
+    "float32": 2e-5 if device.on_cpu() else 5e-3,
+    "mixed_bfloat16": 2e-2 if device.has_bfloat16() else 4e-2,
+}
+WINOGRAD_TOLERANCE = max(2e-4, TOLERANCE["float32"])
 
 
 def assert_same_layer(fast, stock, x, rng, tolerance, training=True):
@@ -45,24 +52,46 @@ def test_fourier_convolution_equals_the_direct_one(size, rng):
     assert relative_error(transposed, expected) < TOLERANCE["float32"]
 
 
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 25), (32, 32)])
+def test_winograd_convolution_equals_the_direct_one(size, rng):
+    x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
+    found = winograd.convolve(x, winograd.kernel_spectrum(kernel, *size))
+    assert relative_error(found, ops.conv(x, kernel, padding="same")) < WINOGRAD_TOLERANCE
+
+
+@pytest.fixture
+def forms(monkeypatch):
+    """The module of each transformed convolution that runs, or is traced, during a test."""
+    used = []
+    for form in (fourier, winograd):
+
+        def spy(*args, form=form, convolve=form.convolve, **kwargs):
+            used.append(form)
+            return convolve(*args, **kwargs)
+
+        monkeypatch.setattr(form, "convolve", spy)
+    return used
+
+
 @pytest.mark.parametrize("policy", TOLERANCE)
 @pytest.mark.parametrize(
-    ("shape", "options", "spectral"),
+    ("shape", "options", "in_float32", "in_bfloat16"),
     [
-        ((16, 7, 7, 64), {}, True),
-        ((16, 3, 4, 64), {"use_bias": False}, True),
-        ((4, 7, 7, 64), {}, False),
-        ((16, 7, 7, 64), {"strides": 2}, False),
-        ((16, 7, 7, 64), {"padding": "valid"}, False),
+        ((16, 7, 7, 64), {}, winograd, fourier),
+        ((16, 3, 3, 64), {"use_bias": False}, fourier, fourier),
+        ((6, 11, 17, 64), {}, winograd, None),
+        ((4, 7, 7, 64), {}, None, None),
+        ((16, 7, 7, 64), {"strides": 2}, None, None),
+        ((16, 7, 7, 64), {"padding": "valid"}, None, None),
     ],
 )
-def test_tuned_convolution(policy, shape, options, spectral, rng, monkeypatch):
-    calls, convolve = [], fourier.convolve
-    monkeypatch.setattr(fourier, "convolve", lambda *args: calls.append(args) or convolve(*args))
+def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng, forms):
+    form = in_float32 if policy == "float32" else in_bfloat16
     options = {"filters": 72, "kernel_size": 3, "padding": "same", "activation": "tanh", **options}
     fast, stock = hd.layers.TunedConv2D(**options, dtype=policy), keras.layers.Conv2D(**options)
-    assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, TOLERANCE[policy])
-    assert bool(calls) == (spectral and device.on_cpu())
+    tolerance = WINOGRAD_TOLERANCE if form is winograd else TOLERANCE[policy]
+    assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, tolerance)
+    assert forms == ([form] if form and device.on_cpu() else [])
 
 
 @pytest.mark.parametrize("policy", TOLERANCE)
@@ -178,6 +207,20 @@ def test_whole_model_updates_like_plain_keras(twins):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.skipif(not device.on_cpu(), reason="a GPU has only the direct form")
+def test_the_form_follows_the_batch_size_of_each_call(twins, forms):
+    _, build, x, y = twins
+    model = build("float32")
+    model.compile()
+    for size, transformed in [(2, False), (16, True), (3, False)]:
+        for call in (partial(model.predict, x), partial(model.fit, x[: 2 * size], y[: 2 * size])):
+            forms.clear()
+            call(batch_size=size, verbose=0)
+            assert bool(forms) == transformed
+
+
+@pytest.mark.tensorflow
+@pytest.mark.skipif(not device.on_cpu(), reason="weights are prepared only on a CPU")
 def test_prepared_weights_are_used_and_never_stale(twins):
     _, build, x, _ = twins
     model = build("mixed_bfloat16")

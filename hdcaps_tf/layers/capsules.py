@@ -88,7 +88,7 @@ class SecondaryCapsules(keras.layers.Layer):
         )
         self._factored = input_dim < self.dim
 
-    def prepare(self, reused: bool) -> Tensor | None:
+    def prepare(self, reused: bool, batch_size: int | None) -> Tensor | None:
         """The kernel in the dtype and axis order that the votes need, if several batches will use it."""
         if not reused or (self.compute_dtype == "float32" and not self._factored):
             return None

@@ -1,85 +1,109 @@
 """The tuned convolution, and the blocks that the trunk is made of."""
 
+from types import ModuleType
+
 import keras
 from keras import ops
 
 from hdcaps_tf import device
 from hdcaps_tf.common import Shape, Tensor, serializable
-from hdcaps_tf.layers import fourier
+from hdcaps_tf.layers import fourier, winograd
 from hdcaps_tf.layers.normalization import FusedBatchNormalization
 from hdcaps_tf.layers.prepared import prepared
 
 TRUNK_FILTERS = (64, 128, 256, 512)
 MIN_SIZE = 2 ** len(TRUNK_FILTERS)
 
-# The Fourier form pays where the maps are small, the channels many, and the batch large enough to
-# spread the cost of the transformed kernel, which is several times the size of the kernel.
-_MAX_PIXELS = 81
+# A transformed convolution pays where the channels are many for the size of the map, and the batch holds
+# enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.
 _MIN_CHANNELS = 64
 _MIN_BATCH = 16
-_MAX_TRAINING_SPECTRUM = 32_000_000
-_MAX_PREDICTION_SPECTRUM = 16_000_000
+_MAX_FOURIER_PIXELS = 81
+_MAX_WINOGRAD_SIDE = 96
+_MAX_SPECTRUM = 32_000_000
+_MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
 
 
 @serializable
 class TunedConv2D(keras.layers.Conv2D):
-    """`keras.layers.Conv2D`, with the same arguments and weights, and faster on small maps on a CPU.
+    """`keras.layers.Conv2D`, with the same arguments and weights, and faster on a CPU.
 
-    A 3x3 "same" convolution with many channels runs in the Fourier domain during training and during a
-    classifier's `predict`. Every other case is an ordinary convolution.
+    During training and during a classifier's `predict`, a 3x3 "same" convolution with many channels takes
+    the Winograd or the Fourier form, which need a fifth of the products. Every other case is an ordinary
+    convolution.
     """
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         self._map_size = tuple(input_shape[1:3])
 
-    def prepare(self, reused: bool) -> Tensor | None:
-        """The kernel's transposed spectrum, if prediction should take the Fourier form."""
-        if not self._suits(self._map_size, _MAX_PREDICTION_SPECTRUM) or (self._exact and not reused):
+    def prepare(self, reused: bool, batch_size: int | None) -> Tensor | None:
+        """The kernel's spectrum, if prediction should use one. The Fourier form's is transposed."""
+        if self._exact:
+            form = self._form(self._map_size, batch_size) if reused else None
+        else:
+            form = self._form(self._map_size, None, _MAX_BFLOAT16_PREDICTION_SPECTRUM)
+        if form is None:
             return None
-        kernel = ops.transpose(ops.cast(self.kernel, self.compute_dtype), (0, 1, 3, 2))
-        return fourier.kernel_spectrum(kernel, *self._map_size)
+        kernel = ops.cast(self.kernel, self.compute_dtype)
+        kernel = ops.transpose(kernel, (0, 1, 3, 2)) if form is fourier else kernel
+        return form.kernel_spectrum(kernel, *self._map_size)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
         spectrum, size = prepared(self), tuple(inputs.shape[1:3])
-        large_batch = (inputs.shape[0] or 0) >= _MIN_BATCH
-        if spectrum is not None and (large_batch or not self._exact):
-            return self._finish(fourier.convolve(inputs, spectrum, transposed=True))
+        form = self._form(size, inputs.shape[0] if self._exact or spectrum is None else None)
+        if form and spectrum is not None:
+            options = {"transposed": True} if form is fourier else {}
+            return self._finish(form.convolve(inputs, spectrum, **options))
         kernel = ops.convert_to_tensor(self.kernel)
-        if training and large_batch and self._suits(size, _MAX_TRAINING_SPECTRUM):
-            return self._finish(fourier.convolve(inputs, fourier.kernel_spectrum(kernel, *size)))
+        if form and training:
+            return self._finish(form.convolve(inputs, form.kernel_spectrum(kernel, *size)))
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
 
     def _finish(self, outputs: Tensor, direct: bool = False) -> Tensor:
         if self.use_bias and device.fused_kernels():
             from hdcaps_tf import tf_kernels
 
-            outputs = tf_kernels.add_bias(outputs, ops.convert_to_tensor(self.bias), after_convolution=direct)
+            fused = direct and (self._exact or device.has_bfloat16())
+            outputs = tf_kernels.add_bias(outputs, ops.convert_to_tensor(self.bias), after_convolution=fused)
         elif self.use_bias:
             outputs = outputs + self.bias
         return self.activation(outputs)
 
     @property
     def _exact(self) -> bool:
-        # In bfloat16 the two forms round differently. There prediction keeps to one form whatever the
+        # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
         # batch, so that an image scores the same alone and among others.
         return self.compute_dtype != "bfloat16"
 
-    def _suits(self, size: Shape, max_spectrum: int) -> bool:
+    def _form(
+        self, size: Shape, batch_size: int | None, max_spectrum: int = _MAX_SPECTRUM
+    ) -> ModuleType | None:
+        """The module whose transforms need the fewest products, if they pay. An unknown batch is large."""
         geometry = (self.kernel_size, self.strides, self.dilation_rate, self.padding, self.groups)
         channels = self.kernel.shape[2]
-        return (
+        if not (
             geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
             and self.data_format == "channels_last"
             and self.compute_dtype in ("float32", "bfloat16")
             and None not in size
-            and size[0] * size[1] <= _MAX_PIXELS
             and min(channels, self.filters) >= _MIN_CHANNELS
-            and len(fourier.transforms(*size).kernel) * channels * self.filters <= max_spectrum
             and device.on_cpu()
-        )
+        ):
+            return None
+        usable = {
+            fourier: size[0] * size[1] <= _MAX_FOURIER_PIXELS,
+            winograd: self._exact and max(size) <= _MAX_WINOGRAD_SIDE,
+        }
+        counts = {form: form.products(*size) for form in usable if usable[form]}
+        best = min(counts, key=counts.__getitem__, default=None)
+        if best is None or counts[best] * channels * self.filters > max_spectrum:
+            return None
+        # Each matrix of a spectrum meets one row of tiles from every image.
+        tiles = winograd.tiles(size[1]) if best is winograd else 1
+        return best if batch_size is None or batch_size * tiles >= _MIN_BATCH else None
 
 
 def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> Tensor:

@@ -46,6 +46,11 @@ def transforms(height: int, width: int) -> Transforms:
     return Transforms(*(np.array(part).round(12).astype("float32") for part in zip(*rows, strict=True)))
 
 
+def products(height: int, width: int) -> int:
+    """The number of matrices in a kernel's spectrum."""
+    return len(transforms(height, width).kernel)
+
+
 def kernel_spectrum(kernel: Tensor, height: int, width: int) -> Tensor:
     """Transform a kernel `(3, 3, inputs, filters)` to `(products, inputs, filters)`."""
     matrix = ops.cast(transforms(height, width).kernel, kernel.dtype)
@@ -58,12 +63,12 @@ def convolve(images: Tensor, spectrum: Tensor, transposed: bool = False) -> Tens
     A `transposed` spectrum is `(products, filters, inputs)`.
     """
     _, height, width, channels = images.shape
-    products, filters = spectrum.shape[0], spectrum.shape[1 if transposed else 2]
+    count, filters = spectrum.shape[0], spectrum.shape[1 if transposed else 2]
     matrices = transforms(height, width)
     x = ops.reshape(ops.transpose(images, (1, 2, 0, 3)), (height * width, -1))
-    x = ops.reshape(ops.matmul(ops.cast(matrices.image, x.dtype), x), (products, -1, channels))
+    x = ops.reshape(ops.matmul(ops.cast(matrices.image, x.dtype), x), (count, -1, channels))
     y = ops.matmul(spectrum, ops.transpose(x, (0, 2, 1))) if transposed else ops.matmul(x, spectrum)
-    y = ops.matmul(ops.cast(matrices.result.T, y.dtype), ops.reshape(y, (products, -1)))
+    y = ops.matmul(ops.cast(matrices.result.T, y.dtype), ops.reshape(y, (count, -1)))
     if transposed:
         return ops.transpose(ops.reshape(y, (height, width, filters, -1)), (3, 0, 1, 2))
     return ops.transpose(ops.reshape(y, (height, width, -1, filters)), (2, 0, 1, 3))

@@ -2,7 +2,7 @@
 
 Casting, transposing or transforming a kernel can cost more than applying it to a batch. A layer that
 does such work offers it as `prepare`, and finds the result in `prepared(layer)` while the model predicts.
-A prepared kernel is laid out as a product's left operand, because oneDNN repacks the right one each time.
+In bfloat16 a prepared kernel is a product's left operand, because oneDNN repacks the right one each time.
 Nothing is kept between calls, so nothing can go stale.
 """
 
@@ -17,9 +17,10 @@ from hdcaps_tf.common import Tensor
 _in_use: ContextVar[Mapping[str, Tensor] | None] = ContextVar("prepared_weights", default=None)
 
 
-def prepare_all(model: keras.Model, reused: bool) -> dict[str, Tensor]:
+def prepare_all(model: keras.Model, reused: bool, batch_size: int | None = None) -> dict[str, Tensor]:
     """Call `prepare` on the model's own layers. `reused` says whether more than one batch will follow."""
-    weights = {_key(layer): layer.prepare(reused) for layer in model.layers if hasattr(layer, "prepare")}
+    layers = (layer for layer in model.layers if hasattr(layer, "prepare"))
+    weights = {_key(layer): layer.prepare(reused, batch_size) for layer in layers}
     return {key: tensor for key, tensor in weights.items() if tensor is not None}
 
 
