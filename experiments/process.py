@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def start_backend() -> None:
-    """Import Keras quietly, with oneDNN, and with GPU memory that grows on demand."""
+def start_backend(onednn: bool = True) -> None:
+    """Import Keras without the backend's start-up notes, with GPU memory that grows on demand.
+
+    `onednn` turns oneDNN on also where TensorFlow would not: with AVX2 alone, where it trains faster too.
+    """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine() == "x86_64":
-        # TensorFlow leaves oneDNN off on processors with AVX2 alone, where it is still much the faster.
+    if onednn and platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -187,13 +187,18 @@ class TreeClassifier(keras.Model):
 
     def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> np.ndarray:
         """As in Keras: the scores of every node, `(n, tree.num_nodes)`, coarse level first."""
-        x, _, _ = feed.unpack(feed.in_batches(self._checked(x), batch_size))
+        data = self._checked(x)
+        single = batch_size == 1 or (isinstance(data, feed.Arrays) and len(data.x) == 1)
+        x, _, _ = feed.unpack(feed.in_batches(data, batch_size))
         if (
             feed.is_tf_dataset(x)
             and device.fused_kernels()
             and self.distribute_strategy.num_replicas_in_sync == 1
         ):
             weights = prepared.prepare_all(self, bool(x.cardinality() != 1), batch_size)
+            if single and device.small_convolutions_crawl():
+                # Another structure gets a trace of its own, in which the layers can see the batch size.
+                weights["single"] = 0
             x = feed.with_constant(x, weights) if weights else x
         return super().predict(x, batch_size, *args, **kwargs)
 

@@ -32,8 +32,15 @@ def has_bfloat16() -> bool:
     if not on_cpu():
         return all(capability >= 8 for _, capability in _accelerators())
     # Of the two backends only TensorFlow, through oneDNN, reaches a processor's bfloat16 convolutions.
-    onednn = on_tensorflow() and os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
-    return onednn and not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info().get("flags", "").split())
+    return _onednn() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_flags())
+
+
+def small_convolutions_crawl() -> bool:
+    """Whether oneDNN runs on AVX2, where it has only reference code, a hundred times slower, for two cases.
+
+    They are a single image, and the filter gradient of a map that is smaller than the kernel.
+    """
+    return _onednn() and "avx2" in _cpu_flags() and "avx512f" not in _cpu_flags()
 
 
 def resolve_precision(precision: str) -> str:
@@ -57,8 +64,19 @@ def describe() -> Config:
         "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "accelerators": [name for name, _ in _accelerators()],
         "bfloat16": has_bfloat16(),
-        "TF_ENABLE_ONEDNN_OPTS": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
+        "onednn": _onednn(),
     }
+
+
+def _onednn() -> bool:
+    """Whether TensorFlow uses its oneDNN kernels. Unless told, it does with neural-network instructions."""
+    by_default = not _cpu_flags().isdisjoint({"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"})
+    setting = os.environ.get("TF_ENABLE_ONEDNN_OPTS", str(by_default))
+    return on_tensorflow() and setting.lower() not in ("0", "false")
+
+
+def _cpu_flags() -> set[str]:
+    return set(_cpu_info().get("flags", "").split())
 
 
 @cache

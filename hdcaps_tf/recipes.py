@@ -83,7 +83,7 @@ class PaperRecipe:
 
 @dataclass(frozen=True)
 class FastRecipe:
-    """The same network in a tenth of the epochs: Muon, cross-entropy, and a rate that decays to zero.
+    """For short runs: Muon, cross-entropy, and a rate that decays to zero.
 
     Nothing here is set per data set. The batch size follows from the number of images, and the rates
     from the number of steps, so the schedule always fills the run and the run cannot be extended.

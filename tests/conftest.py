@@ -1,6 +1,8 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# As the commands do.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 from pathlib import Path
 
@@ -11,7 +13,9 @@ from hypothesis import settings
 
 import hdcaps_tf as hd
 
-settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+# JAX compiles every operation anew for each example's shapes.
+EXAMPLES = 25 if keras.backend.backend() == "tensorflow" else 4
+settings.register_profile("seeded", derandomize=True, max_examples=EXAMPLES, deadline=None, database=None)
 settings.load_profile("seeded")
 
 

@@ -36,6 +36,7 @@ if "tensorflow" in sys.modules:  # This raises once TensorFlow's devices have st
     ],
 )
 def test_auto_precision(monkeypatch, accelerators, flags, policy):
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     monkeypatch.setattr(device, "_accelerators", lambda: accelerators)
     monkeypatch.setattr(device, "_cpu_info", lambda: {"flags": flags})
     assert device.resolve_precision("auto") == policy
@@ -84,9 +85,10 @@ def test_the_benchmark_reports_every_contender(monkeypatch):
     monkeypatch.setitem(cases.CASES, "tiny", cases.Case((2, 3), (16, 16, 1), (16, 8), 2, 1))
     monkeypatch.setattr(compare.parts, "matmul_rate", lambda dtype: 1e9)
     result = compare.measure(["tiny"], rounds=1)
-    assert len(result["rows"]) == 2 * 2 * 3
-    plain, ours, wide = result["rows"][:3]
-    assert (plain["dtype"], wide["dtype"], plain["ratio"]) == ("float32", "float32", 1)
+    dtypes = ["float32", "bfloat16", "float32"] if device.has_bfloat16() else ["float32", "float32"]
+    assert [row["dtype"] for row in result["rows"]] == 2 * 2 * dtypes
+    plain, ours = result["rows"][:2]
+    assert plain["ratio"] == 1
     assert ours["ratio"] == pytest.approx(ours["images_per_second"] / plain["images_per_second"], rel=0.05)
     # The 3x3 kernels over 256, 64, 16 and 4 pixels; the capsules add a few thousand more.
     products = 9 * (256 * 65 * 64 + 64 * 192 * 128 + 16 * 384 * 256 + 4 * 768 * 512)

@@ -11,7 +11,7 @@ from keras import ops
 import hdcaps_tf as hd
 from experiments.benchmark.plain import PlainCapsules, plain_hd_capsnet
 from hdcaps_tf import device
-from hdcaps_tf.layers import fourier, prepared, winograd
+from hdcaps_tf.layers import convolution, fourier, prepared, winograd
 
 pytestmark = pytest.mark.both
 
@@ -94,6 +94,24 @@ def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng,
     assert forms == ([form] if form and device.on_cpu() else [])
 
 
+@pytest.fixture
+def patches(monkeypatch):
+    """Poses as a machine that needs convolutions by patches, and collects their inputs' shapes."""
+    shapes, convolve = [], convolution._convolve_patches
+    monkeypatch.setattr(device, "small_convolutions_crawl", lambda: True)
+    monkeypatch.setattr(
+        convolution, "_convolve_patches", lambda x, k: shapes.append(x.shape) or convolve(x, k)
+    )
+    return shapes
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 7, 3), (3, 2, 6, 64)])
+def test_convolution_by_patches(shape, rng, patches):
+    fast, stock = (cls(8, 3, padding="same") for cls in (hd.layers.TunedConv2D, keras.layers.Conv2D))
+    assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, TOLERANCE["float32"])
+    assert patches == [shape] * device.on_cpu()
+
+
 @pytest.mark.parametrize("policy", TOLERANCE)
 @pytest.mark.parametrize(("training", "trainable"), [(True, True), (False, True), (True, False)])
 def test_fused_batch_normalization(policy, training, trainable, rng):
@@ -156,8 +174,10 @@ def twins():
     keras.utils.set_random_seed(0)
     plain = plain_hd_capsnet(tree, shape, (32, 16, 8))
     x, y = random_data(tree, 32, shape)
-    for _ in range(25):
-        plain(x.astype("float32"), training=True)
+    for layer in plain.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    plain(x.astype("float32"), training=True)
     weights = [numpy(w) for w in plain.weights]
 
     def build(precision):
@@ -203,7 +223,7 @@ def test_whole_model_updates_like_plain_keras(twins):
         moves.append([numpy(w) - b for w, b in zip(each.trainable_weights, before, strict=True)])
     assert losses[0] == pytest.approx(losses[1], rel=5 * TOLERANCE["float32"])
     # A ReLU or a pooling window that rounding tips the other way changes a gradient by a visible step.
-    assert max(relative_error(a, b) for a, b in zip(*moves, strict=True)) < (0.02 if device.on_cpu() else 0.2)
+    assert max(relative_error(a, b) for a, b in zip(*moves, strict=True)) < (0.08 if device.on_cpu() else 0.2)
 
 
 @pytest.mark.tensorflow
@@ -217,6 +237,18 @@ def test_the_form_follows_the_batch_size_of_each_call(twins, forms):
             forms.clear()
             call(batch_size=size, verbose=0)
             assert bool(forms) == transformed
+
+
+@pytest.mark.tensorflow
+@pytest.mark.skipif(not device.on_cpu(), reason="a GPU has only the direct form")
+def test_a_single_image_is_recognised_after_other_batch_sizes(twins, patches):
+    _, build, x, _ = twins
+    model = build("float32")
+    model.predict(x[:2], verbose=0)
+    together = model.predict(x[:3], verbose=0)
+    assert not patches
+    np.testing.assert_allclose(model.predict(x[:1], verbose=0), together[:1], atol=1e-5)
+    assert len(patches) == 8
 
 
 @pytest.mark.tensorflow

@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     output = chosen.output or Path("outputs", folder)
     with process.reporting_errors("benchmark"):
         output.mkdir(parents=True, exist_ok=True)
-        process.start_backend()
+        # Both models run as they would in a user's own program.
+        process.start_backend(onednn=False)
         from experiments import results
         from experiments.benchmark import compare
 

@@ -22,5 +22,3 @@ CASES = {
     "untuned-wide": Case((3, 11), (20, 50, 4), (16, 8), 24, 6),
     "untuned-large": Case((4, 9, 17, 40), (96, 80, 3), (32, 32, 16, 8), 6, 4),
 }
-
-CONTENDERS = ("plain", "default", "float32")

@@ -7,13 +7,18 @@ from statistics import median
 from tabulate import tabulate
 
 from experiments.benchmark import parts, worker
-from experiments.benchmark.cases import CASES, CONTENDERS
+from experiments.benchmark.cases import CASES
 from experiments.benchmark.remote import Remote
 from hdcaps_tf import device
 from hdcaps_tf.common import Config
 
 # A training step computes the products of the forward pass, and twice as many for the gradients.
 _PASSES = {"fit": 3, "predict": 1}
+_COSTS = {
+    "First step, s": ("first_step_seconds", ".1f"),
+    "Peak memory, GB": ("peak_memory_gb", ".1f"),
+    "Share of matrix-product rate": ("matmul_share", ".0%"),
+}
 
 
 def measure(cases: Sequence[str], rounds: int) -> Config:
@@ -35,33 +40,21 @@ def markdown(result: Config) -> str:
     """The result as two tables and a sentence."""
     rows = {(r["case"], r["task"], r["source"], r["contender"]): r for r in result["rows"]}
     speeds, costs = [], []
-    for case, task, source in dict.fromkeys(key[:3] for key in rows):
-        plain, ours, wide = (rows[case, task, source, name] for name in CONTENDERS)
-        pair = (f"{row['images_per_second']:,.1f}" for row in (plain, ours))
-        speeds.append([case, task, source, *pair, f"**{ours['ratio']:.2f}x**", f"{wide['ratio']:.2f}x"])
-        if source == "arrays":
-            formats = {"first_step_seconds": ".1f", "peak_memory_gb": ".1f", "matmul_share": ".0%"}
-            costs.append([case, task, *(f"{plain[k]:{f}} / {ours[k]:{f}}" for k, f in formats.items())])
-    speed_headers = [
-        "Shape",
-        "Call",
-        "Input",
-        "Plain, images/s",
-        "Ours, images/s",
-        "Ratio",
-        "Ratio in float32",
-    ]
-    cost_headers = [
-        "Plain / ours",
-        "Call",
-        "First step, s",
-        "Peak memory, GB",
-        "Share of matrix-product rate",
-    ]
-    tables = (
-        tabulate(*table, "pipe", disable_numparse=True)
-        for table in ((speeds, speed_headers), (costs, cost_headers))
-    )
+    for key in dict.fromkeys(key[:3] for key in rows):
+        plain, ours, wide = (rows.get((*key, name), {}) for name in ("plain", "default", "float32"))
+        speeds.append(
+            {
+                **dict(zip(("Shape", "Call", "Input"), key, strict=True)),
+                "Plain, images/s": f"{plain['images_per_second']:,.1f}",
+                "Ours, images/s": f"{ours['images_per_second']:,.1f}",
+                f"Ratio in {ours['dtype']}": f"**{ours['ratio']:.2f}x**",
+                **({"Ratio in float32": f"{wide['ratio']:.2f}x"} if wide else {}),
+            }
+        )
+        if ours["source"] == "arrays":
+            pairs = {title: f"{plain[k]:{f}} / {ours[k]:{f}}" for title, (k, f) in _COSTS.items()}
+            costs.append({"Plain / ours": ours["case"], "Call": ours["task"], **pairs})
+    tables = (tabulate(table, "keys", "pipe", disable_numparse=True) for table in (speeds, costs))
     rates = " and ".join(f"{rate:,} GFLOP/s in {dtype}" for dtype, rate in result["matmul_gflops"].items())
     others = (
         "The augmented pipeline alone gives {pipeline_images_per_second:,} images a second at 32 pixels. "
@@ -75,7 +68,8 @@ def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Confi
     print(f"Timing {case}", flush=True)
     rows = []
     with ExitStack() as stack:
-        remotes = {name: stack.enter_context(Remote(name, CASES[case])) for name in CONTENDERS}
+        names = ("plain", "default", "float32") if device.has_bfloat16() else ("plain", "default")
+        remotes = {name: stack.enter_context(Remote(name, CASES[case])) for name in names}
         for task, passes in _PASSES.items():
             first_step = {name: remote.call("warm_up", task) for name, remote in remotes.items()}
             for source in worker.sources():

@@ -23,7 +23,7 @@ class Remote(ProcessPoolExecutor):
 
 def _start(name: str, case: Case) -> None:
     global _contender
-    process.start_backend()
+    process.start_backend(onednn=False)
     from experiments.benchmark.worker import Contender
 
     _contender = Contender(name, case)

@@ -19,7 +19,6 @@ MIN_SIZE = 2 ** len(TRUNK_FILTERS)
 _MIN_CHANNELS = 64
 _MIN_BATCH = 16
 _MAX_FOURIER_PIXELS = 81
-_MAX_WINOGRAD_SIDE = 96
 _MAX_SPECTRUM = 32_000_000
 _MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
 
@@ -29,8 +28,7 @@ class TunedConv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, with the same arguments and weights, and faster on a CPU.
 
     During training and during a classifier's `predict`, a 3x3 "same" convolution with many channels takes
-    the Winograd or the Fourier form, which need a fifth of the products. Every other case is an ordinary
-    convolution.
+    the Winograd or the Fourier form, which need about a fifth of the products.
     """
 
     def build(self, input_shape: Shape) -> None:
@@ -39,11 +37,8 @@ class TunedConv2D(keras.layers.Conv2D):
 
     def prepare(self, reused: bool, batch_size: int | None) -> Tensor | None:
         """The kernel's spectrum, if prediction should use one. The Fourier form's is transposed."""
-        if self._exact:
-            form = self._form(self._map_size, batch_size) if reused else None
-        else:
-            form = self._form(self._map_size, None, _MAX_BFLOAT16_PREDICTION_SPECTRUM)
-        if form is None:
+        form = self._form(self._map_size, batch_size, training=False)
+        if form is None or (self._exact and not reused):
             return None
         kernel = ops.cast(self.kernel, self.compute_dtype)
         kernel = ops.transpose(kernel, (0, 1, 3, 2)) if form is fourier else kernel
@@ -52,14 +47,17 @@ class TunedConv2D(keras.layers.Conv2D):
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
-        spectrum, size = prepared(self), tuple(inputs.shape[1:3])
-        form = self._form(size, inputs.shape[0] if self._exact or spectrum is None else None)
+        spectrum, batch_size, size = prepared(self), inputs.shape[0], tuple(inputs.shape[1:3])
+        form = self._form(size, batch_size, training)
         if form and spectrum is not None:
             options = {"transposed": True} if form is fourier else {}
             return self._finish(form.convolve(inputs, spectrum, **options))
         kernel = ops.convert_to_tensor(self.kernel)
         if form and training:
             return self._finish(form.convolve(inputs, form.kernel_spectrum(kernel, *size)))
+        small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
+        if small and self._exact and self._suits(size) and device.small_convolutions_crawl():
+            return self._finish(_convolve_patches(inputs, kernel))
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
 
     def _finish(self, outputs: Tensor, direct: bool = False) -> Tensor:
@@ -74,28 +72,32 @@ class TunedConv2D(keras.layers.Conv2D):
 
     @property
     def _exact(self) -> bool:
-        # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
-        # batch, so that an image scores the same alone and among others.
         return self.compute_dtype != "bfloat16"
 
-    def _form(
-        self, size: Shape, batch_size: int | None, max_spectrum: int = _MAX_SPECTRUM
-    ) -> ModuleType | None:
-        """The module whose transforms need the fewest products, if they pay. An unknown batch is large."""
+    def _suits(self, size: Shape) -> bool:
+        """Whether any form but the direct one can apply."""
         geometry = (self.kernel_size, self.strides, self.dilation_rate, self.padding, self.groups)
-        channels = self.kernel.shape[2]
-        if not (
+        return (
             geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
             and self.data_format == "channels_last"
             and self.compute_dtype in ("float32", "bfloat16")
             and None not in size
-            and min(channels, self.filters) >= _MIN_CHANNELS
             and device.on_cpu()
-        ):
+        )
+
+    def _form(self, size: Shape, batch_size: int | None, training: bool) -> ModuleType | None:
+        """The module whose transforms need the fewest products, if they pay. An unknown batch is large."""
+        channels, max_spectrum = self.kernel.shape[2], _MAX_SPECTRUM
+        if not self._suits(size) or min(channels, self.filters) < _MIN_CHANNELS:
             return None
+        if not (training or self._exact):
+            # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
+            # batch, so that an image scores the same alone and among others.
+            batch_size, max_spectrum = None, _MAX_BFLOAT16_PREDICTION_SPECTRUM
         usable = {
             fourier: size[0] * size[1] <= _MAX_FOURIER_PIXELS,
-            winograd: self._exact and max(size) <= _MAX_WINOGRAD_SIDE,
+            # Per pixel, its transforms grow with the map's side. In training each serves more products.
+            winograd: self._exact and max(size) <= (channels + self.filters) / (2 if training else 4),
         }
         counts = {form: form.products(*size) for form in usable if usable[form]}
         best = min(counts, key=counts.__getitem__, default=None)
@@ -104,6 +106,16 @@ class TunedConv2D(keras.layers.Conv2D):
         # Each matrix of a spectrum meets one row of tiles from every image.
         tiles = winograd.tiles(size[1]) if best is winograd else 1
         return best if batch_size is None or batch_size * tiles >= _MIN_BATCH else None
+
+
+def _convolve_patches(images: Tensor, kernel: Tensor) -> Tensor:
+    """A 3x3 "same" convolution as one product with the neighbourhood of each pixel."""
+    _, height, width, channels = images.shape
+    x = ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    x = ops.concatenate([x[:, :, i : i + width] for i in range(3)], axis=-1)
+    x = ops.concatenate([x[:, i : i + height] for i in range(3)], axis=-1)
+    y = ops.matmul(ops.reshape(x, (-1, 9 * channels)), ops.reshape(kernel, (9 * channels, -1)))
+    return ops.reshape(y, (-1, height, width, kernel.shape[-1]))
 
 
 def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> Tensor:
