@@ -13,10 +13,11 @@ _OUR_CURVES = {
 
 
 def accuracy() -> Figure:
-    """HD-CapsNet's fine accuracy against epochs, for each data set."""
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(hd.datasets.NAMES))
-    for axes, dataset in zip(panels, hd.datasets.NAMES, strict=True):
+    """HD-CapsNet's fine accuracy against epochs, for each data set that has a committed run."""
+    datasets = [name for name in hd.datasets.NAMES if results.committed("table1", dataset=name)]
+    figure = Figure(figsize=(4.2 * len(datasets), 3.6), layout="constrained")
+    (panels,) = figure.subplots(1, len(datasets), squeeze=False)
+    for axes, dataset in zip(panels, datasets, strict=True):
         authors = published.curve(dataset)
         axes.plot(authors.index, authors, color="0.55", linewidth=1.2, label="The authors' run (published)")
         axes.axhline(

@@ -73,6 +73,9 @@ def gradients(layer, x, loss, training=True):
         return output, tape.gradient(value, [x, *layer.trainable_variables])
     import jax
 
+    if not layer.built:
+        layer.build(x.shape)
+
     def run(x, weights):
         state = [v.value for v in layer.non_trainable_variables]
         output, state = layer.stateless_call(weights, state, x, training=training)

@@ -6,8 +6,6 @@ from helpers import Tiny, numpy, random_data, tree_of
 
 import hdcaps_tf as hd
 
-pytestmark = pytest.mark.both
-
 
 def plain_model(tree, level_weights=True):
     layers = [keras.Input((4, 4, 1)), hd.layers.PrimaryCapsules(4), hd.layers.SecondaryCapsules(18, 4)]
@@ -20,7 +18,7 @@ def fit(model, x, y, epochs=2):
     return model.fit(x, y, epochs=epochs, callbacks=[hd.callbacks.DynamicLossWeights()], verbose=0).history
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", [False, pytest.param(True, marks=pytest.mark.both)])
 @pytest.mark.parametrize("build", [Tiny, plain_model])
 def test_weights_follow_the_errors_and_reach_the_loss(tree, build, xla, tmp_path):
     model, (x, y) = build(tree), random_data(tree, 40)

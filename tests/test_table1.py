@@ -10,8 +10,6 @@ from helpers import Tiny
 import hdcaps_tf as hd
 from experiments import models, options, published, results, table1
 
-pytestmark = pytest.mark.both
-
 PUBLISHED = published.table().reset_index()
 
 
@@ -31,6 +29,7 @@ def tiny_rows(monkeypatch):
         monkeypatch.setitem(models.MODELS, name, replace(model, build=Tiny))
 
 
+@pytest.mark.both
 def test_a_real_row_is_scored_from_its_checkpoint(command, tmp_path, sample):
     table, printed = command("--quick --models hd-capsnet --train-size 64 --epochs 1")
     expected_columns = [*PUBLISHED.columns, "trainable_params", "recipe", "epochs", "train_size", "seeds"]
@@ -70,6 +69,18 @@ def test_seeds_give_mean_and_deviation(command, tmp_path):
         [(a + b) / 2, abs(a - b) / 2**0.5], abs=0.006
     )
     assert a != b and "±" in printed
+
+
+@pytest.mark.usefixtures("tiny_rows")
+def test_the_fast_recipe_keeps_best_path_and_mirror_in_rows_of_their_own(command, tmp_path, sample):
+    table, printed = command("--quick --recipe fast --models hd-capsnet --train-size 400 --epochs 1")
+    model = keras.saving.load_model(next(tmp_path.glob("runs/*/checkpoint.keras")))
+    x, y = sample.test.arrays()
+    plain, mirrored = (model.predict(images, verbose=0)[:, -10:] for images in (x, x[:, :, ::-1]))
+    for column, scores in (("fine", plain), ("mirror_fine", plain + mirrored)):
+        assert table.loc[0, column] == pytest.approx(100 * (scores.argmax(axis=-1) == y).mean(), abs=0.11)
+    assert table.loc[0, "best_path_consistency"] == 100
+    assert "by best path" in printed and "mean with mirror image" in printed
 
 
 @pytest.mark.parametrize("dataset", ["fmnist", "cifar100"])

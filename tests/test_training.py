@@ -8,8 +8,6 @@ from helpers import Tiny, random_data, tree_of
 import hdcaps_tf as hd
 from hdcaps_tf.checkpoint import Checkpoint
 
-pytestmark = pytest.mark.both
-
 
 @pytest.fixture
 def data(tree):
@@ -49,6 +47,7 @@ def test_the_papers_schedule(data):
 
 
 @pytest.mark.parametrize("recipe", hd.recipes.RECIPES)
+@pytest.mark.both
 def test_a_resumed_run_equals_an_unbroken_one(data, recipe, tmp_path):
     options = {"recipe": recipe, "validation": data.train.subset(20)}
     with pytest.raises(KeyboardInterrupt):
