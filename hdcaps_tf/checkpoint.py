@@ -57,11 +57,15 @@ class Checkpoint:
     def require(self, settings: Config) -> None:
         """Raise unless the folder is new or holds a run with these settings."""
         settings = json.loads(json.dumps(settings))
+        keys = [key for key in {**self.settings, **settings} if self.settings.get(key) != settings.get(key)]
+        # Of another recipe or model, every setting differs; its name says enough.
         changes = [
             f"{key} was {self.settings.get(key)!r:.200} and is now {settings.get(key)!r:.200}"
-            for key in {**self.settings, **settings}
-            if self.settings.get(key) != settings.get(key)
+            for key in keys
+            if "." not in key or key.partition(".")[0] not in keys
         ]
+        if keys == ["schedule_epochs"]:
+            changes.append("a schedule that fills its epochs, as the fast recipe's does, cannot be extended")
         if self.history and changes:
             raise ValueError(
                 f"{self.path.parent} holds a run with other settings: {'; '.join(changes)}. "

@@ -239,7 +239,13 @@ class TreeClassifier(keras.Model):
     def _class_weigher(self, class_weight: dict[int, float]) -> Any:
         # The extra last entry is the weight of a sample whose leaf is unknown, and has the id -1.
         table = np.ones(self.tree.num_leaves + 1, "float32")
-        table[self.tree.leaf_ids(list(class_weight))] = list(class_weight.values())
+        for leaf, weight in class_weight.items():
+            if leaf not in range(self.tree.num_leaves):
+                raise ValueError(
+                    f"The keys of `class_weight` must be leaf ids, 0 to {self.tree.num_leaves - 1}. "
+                    f"Received: {leaf!r}. `tree.paths[-1].index(path)` gives a path's id."
+                )
+            table[int(leaf)] = weight
         return partial(_weigh, self.tree, table)
 
 

@@ -9,7 +9,7 @@ from keras import ops
 
 from hdcaps_tf.common import Config, Tensor, serializable
 from hdcaps_tf.layers.level_weights import LevelWeights, initial_level_weights
-from hdcaps_tf.targets import level_targets, parents_of
+from hdcaps_tf.targets import bad_label_alarm, level_targets, parents_of
 from hdcaps_tf.tree import LabelTree, as_tree
 
 
@@ -46,8 +46,9 @@ class MarginLoss(keras.losses.Loss):
         self.margins = {"upper": upper, "lower": lower, "absent_weight": absent_weight}
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        (targets,) = level_targets(LabelTree.flat(y_pred.shape[-1]), y_true)
-        return margin_loss(targets, y_pred, **self.margins)
+        tree = LabelTree.flat(y_pred.shape[-1])
+        (targets,) = level_targets(tree, y_true)
+        return margin_loss(targets, y_pred, **self.margins) + bad_label_alarm(tree, y_true)
 
     def get_config(self) -> Config:
         return {**super().get_config(), **self.margins}
@@ -92,8 +93,7 @@ class TreeLoss(keras.losses.Loss):
 
     def bind(self, layer: LevelWeights) -> None:
         """Read the weights from a model's layer from now on. Weights given to the loss move into it."""
-        if not self.tree.same_shape(layer.tree):
-            raise ValueError(f"The loss has {self.tree} and the model {layer.tree}. Give both the same tree.")
+        self.tree.require_same_ids(layer.tree, "the loss", "the model")
         if self._has_own_weights:
             layer.values.assign(self.level_weights)
         self.level_weights, self.bound_to, self._has_own_weights = layer.values, layer, False
@@ -105,7 +105,8 @@ class TreeLoss(keras.losses.Loss):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         targets, scores = level_targets(self.tree, y_true), self.tree.split(y_pred)
         losses = [self.level_loss(i, targets, scores) * _known(targets[i]) for i in range(self.tree.depth)]
-        return ops.sum(ops.stack(losses, axis=-1) * self.level_weights, axis=-1)
+        total = ops.sum(ops.stack(losses, axis=-1) * self.level_weights, axis=-1)
+        return total + bad_label_alarm(self.tree, y_true)
 
     def get_config(self) -> Config:
         weights = ops.convert_to_numpy(self.level_weights).tolist()

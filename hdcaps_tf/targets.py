@@ -39,14 +39,21 @@ def as_array(tree: LabelTree, labels: Any) -> np.ndarray:
 def level_targets(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
     """One float32 tensor `(batch, level size)` per level.
 
-    A leaf id outside the tree stops the step where the backend can do so, and gives NaN where it cannot.
+    A leaf id outside the tree stops the step where the backend can do so. Elsewhere its sample is unknown
+    at every level, and so leaves the weights alone; see `bad_label_alarm`.
     """
     y_true = ops.convert_to_tensor(y_true)
     if is_soft(tree, y_true.shape):
         return tree.split(ops.cast(y_true, "float32"))
     ids, valid = _ids_of_leaves(tree, y_true)
-    poison = ops.where(valid, 0.0, np.nan)[:, None]
-    return [ops.one_hot(column, size) + poison for column, size in zip(ids, tree.sizes, strict=True)]
+    keep = ops.cast(valid, "float32")[:, None]
+    return [ops.one_hot(column, size) * keep for column, size in zip(ids, tree.sizes, strict=True)]
+
+
+def bad_label_alarm(tree: LabelTree, y_true: Tensor) -> Tensor:
+    """NaN for each leaf id outside the tree, else 0. Added to a loss, it changes no gradient."""
+    y_true = ops.convert_to_tensor(y_true)
+    return 0.0 if is_soft(tree, y_true.shape) else ops.where(_ids_of_leaves(tree, y_true)[1], 0.0, np.nan)
 
 
 def level_ids(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
@@ -73,5 +80,5 @@ def _ids_of_leaves(tree: LabelTree, y_true: Tensor) -> tuple[list[Tensor], Tenso
         from hdcaps_tf import tf_kernels
 
         message = f"A label is outside the tree, whose leaf ids are 0 to {tree.num_leaves - 1}."
-        tf_kernels.require(ops.all(valid), message)
+        leaves = tf_kernels.guarded(leaves, ops.all(valid), message)
     return [ops.take(column, leaves) for column in tree.ancestors.T], valid

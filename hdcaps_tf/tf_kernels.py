@@ -122,6 +122,10 @@ def with_joined_gradient(function: Callable[[Tensor, Callable], Tensor], matrice
     return joined(matrices)
 
 
-def require(condition: Tensor, message: str) -> None:
-    """Stop the running graph with `message` unless `condition` holds. XLA drops the check."""
-    tf.raw_ops.Assert(condition=condition, data=[message])
+def guarded(value: Tensor, condition: Tensor, message: str) -> Tensor:
+    """`value`, once `condition` is seen to hold. If not, the graph stops before anything uses the value.
+
+    XLA drops the check.
+    """
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
+        return tf.identity(value)

@@ -50,8 +50,7 @@ def train(
     """
     if not isinstance(data, Dataset):
         raise TypeError("`data` must be a Dataset, such as `hd.data.Dataset(hd.data.Split(tree, x, y))`.")
-    if not model.tree.same_shape(data.tree):
-        raise ValueError(f"The model has {model.tree} and the data {data.tree}. Build it with `data.tree`.")
+    model.tree.require_same_ids(data.tree, "the model", "the data")
     recipe = recipes.get(recipe)
     epochs = positive_int("epochs", recipe.epochs if epochs is None else epochs)
     plan = recipe.plan(model, data, epochs, scale_schedule)

@@ -53,7 +53,7 @@ class LabelTree:
         """Build a tree from paths of names, such as `("clothes", "tops", "shirt")`.
 
         Ids follow the order of first appearance, so with one path per class, path `i` is leaf `i`.
-        Paths may repeat, and may be the rows of a DataFrame.
+        Paths may repeat, and may be the rows of a DataFrame, whose columns then name the levels.
         A short path is a leaf unless another path continues it.
         """
         rows = np.asarray(paths) if hasattr(paths, "columns") else paths
@@ -69,6 +69,9 @@ class LabelTree:
             [path[level] if level < len(path) else None for path in ids[level]] for level in range(depth)
         ]
         parents = [[ids[level - 1][path[:level]] for path in ids[level]] for level in range(1, depth)]
+        columns = list(getattr(paths, "columns", ()))[:depth]
+        if level_names is None and columns and all(isinstance(column, str) for column in columns):
+            level_names = columns
         return cls(names, parents, level_names)
 
     @classmethod
@@ -112,7 +115,12 @@ class LabelTree:
     @classmethod
     def flat(cls, classes: int | Sequence[str], level_name: str = "label") -> "LabelTree":
         """Build a tree of one level from a class count or from class names."""
-        names = classes if isinstance(classes, Iterable) else range(positive_int("classes", classes))
+        names = list(classes if isinstance(classes, Iterable) else range(positive_int("classes", classes)))
+        if any(isinstance(name, int | np.integer) and name != i for i, name in enumerate(names)):
+            raise ValueError(
+                f"A whole number as a label is always an id, counted from 0, so {names!r:.60} cannot be the "
+                "names. Give the names, and your labels, as strings."
+            )
         return cls([[str(name) for name in names]], [], [level_name])
 
     @property
@@ -147,9 +155,20 @@ class LabelTree:
             levels.append(tuple(p if n is None else (*p, n) for p, n in zip(above, names, strict=True)))
         return tuple(levels)
 
-    def same_shape(self, other: "LabelTree") -> bool:
-        """Whether both trees have the same ids and parents, whatever the names."""
-        return self.sizes == other.sizes and np.array_equal(self.ancestors, other.ancestors)
+    def require_same_ids(self, other: "LabelTree", owner: str, other_owner: str) -> None:
+        """Raise unless an id means the same in both trees. Classes may be renamed, but not reordered."""
+        ours, theirs = self.paths[-1], other.paths[-1]
+        if self.sizes != other.sizes:
+            difference = f"{owner} has {self} and {other_owner} {other}"
+        else:
+            moved = (self.ancestors != other.ancestors).any(axis=-1)
+            if set(ours) == set(theirs):
+                moved |= [a != b for a, b in zip(ours, theirs, strict=True)]
+            if not moved.any():
+                return
+            leaf = moved.argmax()
+            difference = f"leaf {leaf} is {ours[leaf]} in {owner} and {theirs[leaf]} in {other_owner}"
+        raise ValueError(f"The trees differ: {difference}. Give both the same tree.")
 
     def level_index(self, level: int | str) -> int:
         """The position of a level, given its name or its position (which may be negative)."""
@@ -202,8 +221,12 @@ class LabelTree:
         return targets
 
     def decode(self, scores: ArrayLike) -> np.ndarray:
-        """Find the real path with the largest product of scores; returns node ids `(n, depth)`."""
-        first, *rest = self.split(np.asarray(scores))
+        """Find the real path with the largest product of scores; returns node ids `(n, depth)`.
+
+        A level whose scores are all zero is unknown, and leaves the choice to the others.
+        """
+        levels = self.split(np.asarray(scores))
+        first, *rest = (level + ~level.any(axis=-1, keepdims=True) for level in levels)
         product = first.astype("float64")
         for level, parents in zip(rest, self.parents, strict=True):
             product = product[..., parents] * level

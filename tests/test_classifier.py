@@ -139,8 +139,12 @@ def test_one_loss_object_serves_two_models(tree):
         (lambda m, x, y: m.fit(tf_data(x[:, :3], y)), "Resize"),
         (lambda m, x, y: m.fit(x, y + 1), "Label 10 .* is outside the tree"),
         (lambda m, x, y: m.fit(x, y, validation_data=(x, y - 1)), "Label -1 .* is outside the tree"),
-        (lambda m, x, y: m.fit(x, y, class_weight={12: 1.0}), "Label 12"),
+        (
+            lambda m, x, y: m.fit(x, y, class_weight={12: 1.0}),
+            "`class_weight` must be leaf ids, 0 to 9. Received: 12",
+        ),
         (lambda m, x, y: m.fit(x, np.eye(10)[y]), r"soft targets of shape \(n, 18\)"),
+        (lambda m, x, y: m.predict(x * np.nan), "NaN or infinite pixels"),
         (lambda m, x, y: m.fit(x, y[1:]), "37 images and 36 labels"),
         (lambda m, x, y: m.fit(x), "labels `y` are missing"),
         (lambda m, x, y: Tiny(m.tree).fit(x, y), "compile"),
@@ -152,8 +156,24 @@ def test_errors(still, call, message):
         call(*still[:3])
 
 
-@pytest.mark.skipif(not device.fused_kernels(), reason="under XLA the loss turns NaN instead")
-def test_a_label_outside_the_tree_in_a_stream(still):
-    model, x, y, _ = still
-    with pytest.raises(Exception, match="A label is outside the tree"):
-        model.fit(tf_data(x, y + 1), verbose=0)
+@pytest.mark.skipif(not device.fused_kernels(), reason="XLA cannot stop a step")
+@pytest.mark.parametrize(
+    ("pixel", "label", "message"),
+    [(0, 10, "A label is outside the tree"), (np.nan, 0, "NaN or infinite pixels")],
+)
+def test_a_bad_batch_in_a_stream_stops_before_any_update(tree, pixel, label, message):
+    model, (x, y) = Tiny(tree), random_data(tree, 8)
+    model.compile()
+    model.adapt(x)
+    x, before = x.astype("float32"), model.get_weights()
+    x[3, 0, 0], y[3] = pixel, label
+    with pytest.raises(Exception, match=message):
+        model.fit(tf_data(x, y), verbose=0)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_under_xla_a_bad_label_shows_in_the_loss_and_spares_the_weights(tree):
+    model, (x, y) = Tiny(tree), random_data(tree, 8)
+    model.compile(jit_compile=True)
+    history = model.fit((batch for batch in [(x, y + 5)] * 2), steps_per_epoch=2, verbose=0).history
+    assert np.isnan(history["loss"][0]) and all(np.isfinite(w).all() for w in model.get_weights())

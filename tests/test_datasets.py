@@ -32,7 +32,7 @@ def test_the_sample_is_small_balanced_and_licensed(sample, tree):
     files = list(Path(hd.datasets.__file__).with_name("sample").iterdir())
     assert sum(file.stat().st_size for file in files) < 3e6
     assert "LICENSE" in [file.name for file in files]
-    assert sample.tree.same_shape(tree)
+    np.testing.assert_array_equal(sample.tree.ancestors, tree.ancestors)
     assert [np.bincount(s.labels).tolist() for s in (sample.train, sample.test)] == [[500] * 10, [100] * 10]
     assert sample.train.images.mean() / 255 == pytest.approx(0.286, abs=0.005)
 

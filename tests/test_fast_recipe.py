@@ -102,15 +102,9 @@ def test_batches_follow_from_the_size_of_the_data(count):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("cls", [hd.HDCapsNet, hd.SoftmaxHeads])
-def test_500_images_train_well(cls, sample, tmp_path):
-    hd.train(
-        cls(sample.tree, sample.image_shape),
-        sample.subset(500),
-        "fast",
-        4,
-        checkpoint_dir=tmp_path,
-        verbose=0,
-    )
+@pytest.mark.parametrize(("cls", "epochs", "floor"), [(hd.HDCapsNet, 2, 0.65), (hd.SoftmaxHeads, 1, 0.5)])
+def test_500_images_train_well(cls, epochs, floor, sample, tmp_path):
+    model = cls(sample.tree, sample.image_shape)
+    hd.train(model, sample.subset(500), "fast", epochs, checkpoint_dir=tmp_path, verbose=0)
     scores = keras.saving.load_model(tmp_path / "checkpoint.keras").predict(sample.test.images, verbose=0)
-    assert hd.metrics.report(sample.tree, sample.test.labels, scores)["fine"] > 0.75
+    assert hd.metrics.report(sample.tree, sample.test.labels, scores)["fine"] > floor

@@ -70,7 +70,7 @@ def test_other_settings_never_reuse_a_run(data, tmp_path):
     run(data, 2, tmp_path, scale_schedule=True)
     saved = (tmp_path / "checkpoint.keras").read_bytes()
     for changes, message in [
-        ({"epochs": 3}, "schedule_epochs was 2 and is now 3"),
+        ({"epochs": 3}, "was 2 and is now 3.*cannot be extended"),
         ({"seed": 1}, "seed was 0"),
         ({"data": data.subset(100)}, "data was"),
         ({"recipe": hd.recipes.PaperRecipe(mixup=0)}, "recipe.mixup was 0.2"),
@@ -111,7 +111,7 @@ def test_a_busy_or_damaged_folder(data, tmp_path):
 def test_errors(data):
     with pytest.raises(ValueError, match="Choose from: paper"):
         run(data, 1, recipe="slow")
-    with pytest.raises(ValueError, match=r"Build it with `data\.tree`"):
+    with pytest.raises(ValueError, match="The trees differ: the model has"):
         hd.train(Tiny(tree_of(2, 10)), data)
     with pytest.raises(TypeError, match="must be a Dataset"):
         hd.train(Tiny(data.tree), data.train.arrays())

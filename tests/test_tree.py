@@ -88,3 +88,25 @@ def test_round_trips(tree):
 def test_errors(tree, call, message):
     with pytest.raises(ValueError, match=message):
         call(tree)
+
+
+def test_a_data_frame_names_the_levels():
+    frame = pd.DataFrame([("cat", "siamese"), ("dog", "pug")], columns=["kind", "breed"])
+    assert LabelTree.from_paths(frame).level_names == ("kind", "breed")
+
+
+def test_decoding_keeps_the_known_levels_of_a_partial_label():
+    tree = LabelTree.from_paths([("cat", "siamese"), ("dog", "pug")])
+    assert tree.decode(tree.encode([("dog",)])).tolist() == [[1, 1]]
+
+
+def test_numbers_that_are_not_the_ids_are_refused_as_names():
+    with pytest.raises(ValueError, match="as strings"):
+        LabelTree.flat([1, 2, 3])
+
+
+def test_classes_may_be_renamed_but_not_reordered():
+    pets = LabelTree.flat(["cat", "dog"])
+    pets.require_same_ids(LabelTree.flat(2), "one", "two")
+    with pytest.raises(ValueError, match=r"leaf 0 is \('cat',\) in one and \('dog',\) in two"):
+        pets.require_same_ids(LabelTree.flat(["dog", "cat"]), "one", "two")

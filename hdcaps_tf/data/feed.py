@@ -15,6 +15,7 @@ import numpy as np
 
 from hdcaps_tf import device, targets
 from hdcaps_tf.common import Shape, Tensor, positive_int
+from hdcaps_tf.layers.scaling import require_finite
 from hdcaps_tf.tree import LabelTree
 
 _DEFAULT_BATCH_SIZE = 32
@@ -45,6 +46,7 @@ def check_images(images: Any, shape: Shape | None = None) -> np.ndarray:
         raise ValueError(f"Expected images of shape (n, height, width, channels). Received {array.shape}.")
     if not len(array):
         raise ValueError("There are no images: the array is empty.")
+    require_finite(array)
     return array if array.ndim == 4 else array[..., None]
 
 

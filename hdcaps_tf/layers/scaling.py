@@ -6,11 +6,19 @@ import keras
 import numpy as np
 from keras import ops
 
+from hdcaps_tf import device
 from hdcaps_tf.common import Config, Shape, Tensor, look_up, serializable
 
 # The offset and divisor that each mode assumes for pixels in 0..255 until it has seen data.
 _ASSUMED = {"standardize": (127.5, 64.0), "unit": (0.0, 255.0)}
 _CHUNK = 1 << 22
+_NOT_FINITE = "The images hold NaN or infinite pixels. Remove or repair those."
+
+
+def require_finite(images: np.ndarray) -> None:
+    """Raise if any pixel is NaN or infinite."""
+    if images.dtype.kind == "f" and not np.isfinite([images.min(), images.max()]).all():
+        raise ValueError(_NOT_FINITE)
 
 
 @serializable
@@ -38,8 +46,9 @@ class PixelScaling(keras.layers.Layer):
     def adapt(self, images: np.ndarray) -> None:
         """Measure the statistics of `images`."""
         pixels = np.asarray(images).reshape(-1)
-        if not pixels.size or not np.isfinite([pixels.min(), pixels.max()]).all():
-            raise ValueError("The images are empty or hold NaN or infinite pixels. Remove or repair those.")
+        if not pixels.size:
+            raise ValueError("There are no images to measure.")
+        require_finite(pixels)
         if self.mode == "unit":
             # Resampling can overshoot the top of a range a little.
             offset, divisor = 0.0, next((top for top in (1.0, 255.0) if pixels.max() < 2 * top), 65535.0)
@@ -54,7 +63,13 @@ class PixelScaling(keras.layers.Layer):
         self._adapted.assign(1.0)
 
     def call(self, images: Tensor) -> Tensor:
-        return ops.cast((ops.cast(images, "float32") - self.offset) / self.divisor, self.compute_dtype)
+        pixels = (ops.cast(images, "float32") - self.offset) / self.divisor
+        if device.fused_kernels():
+            from hdcaps_tf import tf_kernels
+
+            # oneDNN's ReLU turns NaN into 0, so the first kernel would be ruined under a finite loss.
+            pixels = tf_kernels.guarded(pixels, ops.isfinite(ops.sum(pixels)), _NOT_FINITE)
+        return ops.cast(pixels, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
