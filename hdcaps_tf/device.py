@@ -43,6 +43,11 @@ def small_convolutions_crawl() -> bool:
     return _onednn() and "avx2" in _cpu_flags() and "avx512f" not in _cpu_flags()
 
 
+def batched_products_crawl() -> bool:
+    """Whether TensorFlow runs without oneDNN, and so spreads a batch of small products badly over cores."""
+    return on_tensorflow() and not _onednn()
+
+
 def resolve_precision(precision: str) -> str:
     """The Keras dtype policy for a model's `precision` argument."""
     policies = {name: name for name in ("float32", "mixed_bfloat16", "mixed_float16")}

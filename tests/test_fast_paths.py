@@ -63,6 +63,7 @@ def test_winograd_convolution_equals_the_direct_one(size, rng):
 def forms(monkeypatch):
     """The module of each transformed convolution that runs, or is traced, during a test."""
     used = []
+    monkeypatch.setattr(device, "batched_products_crawl", lambda: False)
     for form in (fourier, winograd):
 
         def spy(*args, form=form, convolve=form.convolve, **kwargs):
@@ -249,6 +250,17 @@ def test_a_single_image_is_recognised_after_other_batch_sizes(twins, patches):
     assert not patches
     np.testing.assert_allclose(model.predict(x[:1], verbose=0), together[:1], atol=1e-5)
     assert len(patches) == 8
+
+
+@pytest.mark.skipif(not device.on_cpu(), reason="weights are prepared only on a CPU")
+@pytest.mark.parametrize(
+    ("shape", "transformed"), [((64, 7, 7, 256), True), ((16, 7, 7, 256), False), ((64, 28, 28, 64), False)]
+)
+def test_without_onednn_prediction_transforms_only_large_products(shape, transformed, monkeypatch):
+    monkeypatch.setattr(device, "batched_products_crawl", lambda: True)
+    layer = hd.layers.TunedConv2D(shape[-1], 3, padding="same")
+    layer.build(shape)
+    assert (layer.prepare(True, shape[0]) is not None) == transformed
 
 
 @pytest.mark.tensorflow

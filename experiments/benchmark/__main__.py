@@ -1,6 +1,6 @@
 """Time `fit` and `predict` with our default settings against plain Keras, turn about.
 
-Run it on an idle machine. All shapes take about a quarter of an hour on two cores.
+Run it on an idle machine. All shapes take up to a quarter of an hour on two cores.
 """
 
 import argparse

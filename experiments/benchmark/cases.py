@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Case(NamedTuple):
-    """A model's shape, and the steps in one timed `fit`. A timed `predict` has eight times as many."""
+    """A model's shape, and the steps in one timed `fit`. A timed `predict` has four times as many."""
 
     level_sizes: tuple[int, ...]
     image_shape: tuple[int, int, int]

@@ -17,7 +17,7 @@ from hdcaps_tf import device
 from hdcaps_tf.common import Config
 from hdcaps_tf.data import feed
 
-_PREDICT_STEPS_PER_FIT_STEP = 8
+_PREDICT_STEPS_PER_FIT_STEP = 4
 
 
 class Contender:
@@ -29,7 +29,8 @@ class Contender:
         count = case.batch_size * case.steps * _PREDICT_STEPS_PER_FIT_STEP
         self.case = case
         self.images = np.random.default_rng(0).integers(256, size=(count, *case.image_shape), dtype="uint8")
-        self.labels = np.arange(count) % tree.num_leaves
+        # The dtype that our `fit` gives to arrays, so that one trace serves both kinds of input.
+        self.labels = np.arange(count, dtype="int32") % tree.num_leaves
         start = time.perf_counter()
         if name == "plain":
             self.model = plain_hd_capsnet(tree, case.image_shape, case.capsule_dims)

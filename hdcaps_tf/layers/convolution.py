@@ -17,7 +17,7 @@ MIN_SIZE = 2 ** len(TRUNK_FILTERS)
 # A transformed convolution pays where the channels are many for the size of the map, and the batch holds
 # enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.
 _MIN_CHANNELS = 64
-_MIN_BATCH = 16
+_MIN_BATCH, _LARGE_BATCH = 16, 32
 _MAX_FOURIER_PIXELS = 81
 _MAX_SPECTRUM = 32_000_000
 _MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
@@ -103,9 +103,16 @@ class TunedConv2D(keras.layers.Conv2D):
         best = min(counts, key=counts.__getitem__, default=None)
         if best is None or counts[best] * channels * self.filters > max_spectrum:
             return None
-        # Each matrix of a spectrum meets one row of tiles from every image.
-        tiles = winograd.tiles(size[1]) if best is winograd else 1
-        return best if batch_size is None or batch_size * tiles >= _MIN_BATCH else None
+        rows = batch_size or _LARGE_BATCH
+        if not device.batched_products_crawl():
+            # Each matrix of a spectrum meets one row of tiles from every image.
+            rows *= winograd.tiles(size[1]) if best is winograd else 1
+        elif self._exact and not training:
+            # The direct form's forward pass is then as fast as any but the very largest products.
+            return (
+                best if usable[fourier] and channels >= 4 * _MIN_CHANNELS and rows >= _LARGE_BATCH else None
+            )
+        return best if rows >= _MIN_BATCH else None
 
 
 def _convolve_patches(images: Tensor, kernel: Tensor) -> Tensor:
