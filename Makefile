@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-jax lint gpu-check
+.PHONY: demo test test-jax lint docs gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m experiments.table1 --dataset fmnist --quick
@@ -17,6 +17,10 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python -m experiments.docs README.md docs/*.md
+	$(BIN)/python -m experiments.figures --output docs
 
 # Uses .venv with the CUDA extra. To use an environment of your own: make gpu-check GPU_PYTHON=python
 GPU_PYTHON ?= $(BIN)/python
