@@ -18,7 +18,7 @@ CASES = {
     "cifar100": Case((8, 20, 100), (32, 32, 3), (32, 16, 8), 64, 6),
     "cub": Case((39, 123, 200), (64, 64, 3), (64, 32, 16), 16, 4),
     "batch-1": Case((8, 20, 100), (32, 32, 3), (32, 16, 8), 1, 16),
-    # No setting of the library was chosen by looking at these two.
+    # Shapes unlike the paper's. See docs/speed.md for how far they are untuned.
     "untuned-wide": Case((3, 11), (20, 50, 4), (16, 8), 24, 6),
     "untuned-large": Case((4, 9, 17, 40), (96, 80, 3), (32, 32, 16, 8), 6, 4),
 }
