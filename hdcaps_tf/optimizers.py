@@ -142,12 +142,22 @@ def orthogonalize(matrix: Tensor, steps: int) -> Tensor:
     """
     if matrix.shape[0] < matrix.shape[1]:
         return ops.transpose(orthogonalize(ops.transpose(matrix), steps))
-    a, b, c = 3.4445, -4.7750, 2.0315
-    x = ops.cast(matrix * (1 / _norm(matrix)), "bfloat16" if device.has_bfloat16() else matrix.dtype)
-    for _ in range(steps):
-        gram = ops.matmul(ops.transpose(x), x)
-        x = ops.matmul(x, a * ops.eye(x.shape[1], dtype=x.dtype) + b * gram + c * ops.matmul(gram, gram))
+    half = device.has_bfloat16()
+    x = ops.cast(matrix * (1 / _norm(matrix)), "bfloat16" if half else matrix.dtype)
+    # Steps taken together need only one product with the tall matrix, but magnify its rounding errors.
+    together = 1 if half else 3
+    for done in range(0, steps, together):
+        x = ops.matmul(x, _newton_schulz(ops.matmul(ops.transpose(x), x), min(together, steps - done)))
     return ops.cast(x, matrix.dtype)
+
+
+def _newton_schulz(gram: Tensor, steps: int) -> Tensor:
+    """The right factor by which `steps` iterations multiply a matrix `x`, given `x.T @ x`."""
+    a, b, c = 3.4445, -4.7750, 2.0315
+    factor = a * ops.eye(gram.shape[0], dtype=gram.dtype) + b * gram + c * ops.matmul(gram, gram)
+    if steps == 1:
+        return factor
+    return ops.matmul(factor, _newton_schulz(ops.matmul(ops.matmul(factor, gram), factor), steps - 1))
 
 
 def _norm(x: Tensor) -> Tensor:
