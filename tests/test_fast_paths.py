@@ -11,7 +11,9 @@ from keras import ops
 import hdcaps_tf as hd
 from experiments.benchmark.plain import PlainCapsules, plain_hd_capsnet
 from hdcaps_tf import device
-from hdcaps_tf.layers import convolution, fourier, prepared, winograd
+from hdcaps_tf.layers import convolution, prepared
+from hdcaps_tf.layers.fourier import Fourier
+from hdcaps_tf.layers.winograd import Axis, Winograd
 
 pytestmark = pytest.mark.both
 
@@ -46,25 +48,36 @@ def assert_same_layer(fast, stock, x, rng, tolerance, training=True):
 @pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 3), (4, 4), (7, 7), (8, 8), (2, 9), (5, 4)])
 def test_fourier_convolution_equals_the_direct_one(size, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
-    spectrum, expected = fourier.kernel_spectrum(kernel, *size), ops.conv(x, kernel, padding="same")
-    assert relative_error(fourier.convolve(x, spectrum), expected) < TOLERANCE["float32"]
-    transposed = fourier.convolve(x, ops.transpose(spectrum, (0, 2, 1)), transposed=True)
-    assert relative_error(transposed, expected) < TOLERANCE["float32"]
+    for form in (Fourier(*size), Fourier(*size, transposed=True)):
+        found = form.convolve(x, form.spectrum(kernel))
+        assert relative_error(found, ops.conv(x, kernel, padding="same")) < TOLERANCE["float32"]
 
 
 @pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 25), (32, 32)])
 def test_winograd_convolution_equals_the_direct_one(size, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
-    found = winograd.convolve(x, winograd.kernel_spectrum(kernel, *size))
+    form = Winograd(*map(Axis, size))
+    found = form.convolve(x, form.spectrum(kernel))
     assert relative_error(found, ops.conv(x, kernel, padding="same")) < WINOGRAD_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "strides"),
+    [((20, 24), (9, 9), (2, 2)), ((33, 9), (9, 5), (2, 1)), ((21, 30), (6, 7), (2, 3))],
+)
+def test_wide_winograd_convolution_equals_the_direct_one(size, taps, strides, rng):
+    x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (*taps, 5, 6)])
+    form = Winograd(*map(Axis, size, taps, strides, (0, 0)))
+    found = form.convolve(x, form.spectrum(kernel))
+    assert relative_error(found, ops.conv(x, kernel, strides)) < WINOGRAD_TOLERANCE
 
 
 @pytest.fixture
 def forms(monkeypatch):
-    """The module of each transformed convolution that runs, or is traced, during a test."""
+    """The class of each transformed convolution that runs, or is traced, during a test."""
     used = []
     monkeypatch.setattr(device, "batched_products_crawl", lambda: False)
-    for form in (fourier, winograd):
+    for form in (Fourier, Winograd):
 
         def spy(*args, form=form, convolve=form.convolve, **kwargs):
             used.append(form)
@@ -78,19 +91,20 @@ def forms(monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "options", "in_float32", "in_bfloat16"),
     [
-        ((16, 7, 7, 64), {}, winograd, fourier),
-        ((16, 3, 3, 64), {"use_bias": False}, fourier, fourier),
-        ((6, 11, 17, 64), {}, winograd, None),
+        ((16, 7, 7, 64), {}, Winograd, Fourier),
+        ((16, 3, 3, 64), {"use_bias": False}, Fourier, Fourier),
+        ((6, 11, 17, 64), {}, Winograd, None),
         ((4, 7, 7, 64), {}, None, None),
         ((16, 7, 7, 64), {"strides": 2}, None, None),
         ((16, 7, 7, 64), {"padding": "valid"}, None, None),
+        ((16, 13, 12, 64), {"padding": "valid", "kernel_size": 9, "strides": 2}, Winograd, Winograd),
     ],
 )
 def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng, forms):
     form = in_float32 if policy == "float32" else in_bfloat16
     options = {"filters": 72, "kernel_size": 3, "padding": "same", "activation": "tanh", **options}
     fast, stock = hd.layers.TunedConv2D(**options, dtype=policy), keras.layers.Conv2D(**options)
-    tolerance = WINOGRAD_TOLERANCE if form is winograd else TOLERANCE[policy]
+    tolerance = max(TOLERANCE[policy], WINOGRAD_TOLERANCE if form is Winograd else 0)
     assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, tolerance)
     assert forms == ([form] if form and device.on_cpu() else [])
 

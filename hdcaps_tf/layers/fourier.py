@@ -6,13 +6,15 @@ ones. An 8x8 map then needs 121 products over the channels instead of 576, and a
 The transform is close to orthogonal, which keeps it usable in bfloat16.
 """
 
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from keras import ops
 
 from hdcaps_tf.common import Tensor
+from hdcaps_tf.layers.winograd import transform_taps
 
 
 class Transforms(NamedTuple):
@@ -46,29 +48,34 @@ def transforms(height: int, width: int) -> Transforms:
     return Transforms(*(np.array(part).round(12).astype("float32") for part in zip(*rows, strict=True)))
 
 
-def products(height: int, width: int) -> int:
-    """The number of matrices in a kernel's spectrum."""
-    return len(transforms(height, width).kernel)
+@dataclass(frozen=True)
+class Fourier:
+    """The Fourier form of one convolution. A `transposed` spectrum is `(products, filters, inputs)`."""
 
+    height: int
+    width: int
+    transposed: bool = False
+    rows_per_image: ClassVar[int] = 1
 
-def kernel_spectrum(kernel: Tensor, height: int, width: int) -> Tensor:
-    """Transform a kernel `(3, 3, inputs, filters)` to `(products, inputs, filters)`."""
-    matrix = ops.cast(transforms(height, width).kernel, kernel.dtype)
-    return ops.reshape(ops.matmul(matrix, ops.reshape(kernel, (9, -1))), (-1, *kernel.shape[2:]))
+    @property
+    def products(self) -> int:
+        """The number of matrices in a kernel's spectrum."""
+        return len(transforms(self.height, self.width).kernel)
 
+    def spectrum(self, kernel: Tensor) -> Tensor:
+        """Transform a kernel `(3, 3, inputs, filters)` to `(products, inputs, filters)`."""
+        kernel = ops.transpose(kernel, (0, 1, 3, 2)) if self.transposed else kernel
+        return transform_taps(transforms(self.height, self.width).kernel, kernel)
 
-def convolve(images: Tensor, spectrum: Tensor, transposed: bool = False) -> Tensor:
-    """Convolve channels-last images with the kernel whose `kernel_spectrum` is given.
-
-    A `transposed` spectrum is `(products, filters, inputs)`.
-    """
-    _, height, width, channels = images.shape
-    count, filters = spectrum.shape[0], spectrum.shape[1 if transposed else 2]
-    matrices = transforms(height, width)
-    x = ops.reshape(ops.transpose(images, (1, 2, 0, 3)), (height * width, -1))
-    x = ops.reshape(ops.matmul(ops.cast(matrices.image, x.dtype), x), (count, -1, channels))
-    y = ops.matmul(spectrum, ops.transpose(x, (0, 2, 1))) if transposed else ops.matmul(x, spectrum)
-    y = ops.matmul(ops.cast(matrices.result.T, y.dtype), ops.reshape(y, (count, -1)))
-    if transposed:
-        return ops.transpose(ops.reshape(y, (height, width, filters, -1)), (3, 0, 1, 2))
-    return ops.transpose(ops.reshape(y, (height, width, -1, filters)), (2, 0, 1, 3))
+    def convolve(self, images: Tensor, spectrum: Tensor) -> Tensor:
+        """Convolve channels-last images with the kernel whose spectrum is given."""
+        _, height, width, channels = images.shape
+        count, filters = spectrum.shape[0], spectrum.shape[1 if self.transposed else 2]
+        matrices = transforms(height, width)
+        x = ops.reshape(ops.transpose(images, (1, 2, 0, 3)), (height * width, -1))
+        x = ops.reshape(ops.matmul(ops.cast(matrices.image, x.dtype), x), (count, -1, channels))
+        y = ops.matmul(spectrum, ops.transpose(x, (0, 2, 1))) if self.transposed else ops.matmul(x, spectrum)
+        y = ops.matmul(ops.cast(matrices.result.T, y.dtype), ops.reshape(y, (count, -1)))
+        if self.transposed:
+            return ops.transpose(ops.reshape(y, (height, width, filters, -1)), (3, 0, 1, 2))
+        return ops.transpose(ops.reshape(y, (height, width, -1, filters)), (2, 0, 1, 3))

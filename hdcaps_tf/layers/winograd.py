@@ -1,10 +1,13 @@
-"""A 3x3 "same" convolution by Winograd's method (Lavin and Gray 2016), with matrix products alone.
+"""A convolution by Winograd's method (Lavin and Gray 2016), with matrix products alone.
 
-A row of `m` outputs takes `m + 2` products, so a tile of 8x8 pixels needs 100 products over the channels
-instead of 576. The transforms magnify rounding errors, which rules out half precision.
+A row of `m` outputs of a kernel with `r` taps takes `m + r - 1` products. So a tile of 8x8 pixels under a
+3x3 kernel needs 100 products over the channels instead of 576. A stride of `s` is the sum of `s` such
+convolutions, each over every `s`-th pixel and tap. The transforms magnify rounding errors, so they run in
+float32 whatever the images' dtype.
 """
 
 import math
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -16,12 +19,31 @@ from hdcaps_tf.common import Tensor
 _MAX_TILE = 8
 
 
+class Axis(NamedTuple):
+    """A convolution along one axis of `size` pixels, with `padding` zeros at each end."""
+
+    size: int
+    taps: int = 3
+    stride: int = 1
+    padding: int = 1
+
+    @property
+    def outputs(self) -> int:
+        """The number of pixels in the result."""
+        return (self.size + 2 * self.padding - self.taps) // self.stride + 1
+
+    @property
+    def tiles(self) -> int:
+        """The number of tiles that they are computed in."""
+        return math.ceil(self.outputs / _MAX_TILE)
+
+
 class Transforms(NamedTuple):
-    """The matrices for one axis of a map.
+    """The matrices for one axis.
 
     Attributes:
         image: `(points * tiles, size)`. It also cuts the overlapping tiles and pads them.
-        kernel: `(points, 3)`.
+        kernel: `(points, taps)`.
         result: `(tile, points)`.
     """
 
@@ -30,53 +52,79 @@ class Transforms(NamedTuple):
     result: np.ndarray
 
 
-def tiles(size: int) -> int:
-    """The number of tiles along an axis of this many pixels."""
-    return math.ceil(size / _MAX_TILE)
-
-
 @cache
-def transforms(size: int) -> Transforms:
-    """The transforms for an axis of this many pixels."""
-    count = tiles(size)
-    tile = math.ceil(size / count)
-    points = tile + 2
+def transforms(axis: Axis) -> Transforms:
+    """The transforms for an axis."""
+    phases = (_phase(axis, first) for first in range(min(axis.stride, axis.taps)))
+    image, kernel, result = map(np.concatenate, zip(*phases, strict=True))
+    # Rounding turns what is zero in exact arithmetic into zero.
+    return Transforms(*(m.round(12).astype("float32") for m in (image, kernel, result.T)))
+
+
+def _phase(axis: Axis, first: int) -> tuple[np.ndarray, ...]:
+    """The rows of the three transforms that serve the taps `first`, `first + stride` and so on."""
+    taps, tile = np.eye(axis.taps)[first :: axis.stride], math.ceil(axis.outputs / axis.tiles)
+    points = tile + len(taps) - 1
     # Polynomials in (cos, sin) at evenly spaced angles interpolate far more stably than at whole numbers.
     angles = np.pi * np.arange(points)[:, None] / points
 
     def values(terms: int) -> np.ndarray:
         return np.cos(angles) ** np.arange(terms)[::-1] * np.sin(angles) ** np.arange(terms)
 
-    windows = np.eye(count * tile + 2, size, k=-1)[np.arange(points)[:, None] + tile * np.arange(count)]
-    image = np.linalg.solve(values(points).T, windows.reshape(points, -1)).reshape(-1, size)
-    # Rounding turns what is zero in exact arithmetic into zero.
-    return Transforms(*(m.round(12).astype("float32") for m in (image, values(3), values(tile).T)))
+    pixels = axis.stride * (np.arange(points)[:, None] + tile * np.arange(axis.tiles)) + first - axis.padding
+    windows = (pixels[..., None] == np.arange(axis.size)).reshape(points, -1)
+    image = np.linalg.solve(values(points).T, windows).reshape(-1, axis.size)
+    return image, values(len(taps)) @ taps, values(tile)
 
 
-def products(height: int, width: int) -> int:
-    """The number of matrices in a kernel's spectrum."""
-    return len(transforms(height).kernel) * len(transforms(width).kernel)
+@dataclass(frozen=True)
+class Winograd:
+    """The Winograd form of one convolution."""
+
+    rows: Axis
+    columns: Axis
+
+    @property
+    def products(self) -> int:
+        """The number of matrices in a kernel's spectrum."""
+        return len(transforms(self.rows).kernel) * len(transforms(self.columns).kernel)
+
+    @property
+    def rows_per_image(self) -> int:
+        """Each matrix of a spectrum meets one row of tiles from every image."""
+        return self.columns.tiles
+
+    def spectrum(self, kernel: Tensor) -> Tensor:
+        """Transform a kernel `(height, width, inputs, filters)` to `(products, inputs, filters)`."""
+        down, across = transforms(self.rows).kernel, transforms(self.columns).kernel
+        kernel = ops.cast(kernel, "float32")
+        if kernel.shape[:2] == (3, 3):
+            # With so few taps, one pass over memory beats the fewer products of two.
+            return transform_taps(np.kron(down, across), kernel)
+        half = ops.reshape(transform_taps(down, kernel), (len(down), self.columns.taps, -1))
+        return ops.reshape(ops.matmul(across, half), (-1, *kernel.shape[2:]))
+
+    def convolve(self, images: Tensor, spectrum: Tensor) -> Tensor:
+        """Convolve channels-last images with the kernel whose spectrum is given."""
+        _, height, width, channels = images.shape
+        rows, columns, filters = transforms(self.rows), transforms(self.columns), spectrum.shape[-1]
+        (m, p), (n, q) = rows.result.shape, columns.result.shape
+        down, across = self.rows.tiles, self.columns.tiles
+        x = ops.cast(ops.transpose(images, (1, 2, 0, 3)), "float32")
+        x = ops.matmul(rows.image, ops.reshape(x, (height, -1)))
+        x = ops.matmul(columns.image, ops.reshape(x, (p * down, width, -1)))
+        y = ops.matmul(
+            ops.reshape(x, (p, down, q, -1, channels)), ops.reshape(spectrum, (p, 1, q, channels, filters))
+        )
+        y = ops.matmul(rows.result, ops.reshape(y, (p, -1)))
+        y = ops.matmul(columns.result, ops.reshape(y, (m * down, q, -1)))
+        y = ops.transpose(ops.reshape(y, (m, down, n, across, -1, filters)), (4, 1, 0, 3, 2, 5))
+        y = ops.cast(ops.reshape(y, (-1, down * m, across * n, filters)), images.dtype)
+        size = (self.rows.outputs, self.columns.outputs)
+        return y if (down * m, across * n) == size else y[:, : size[0], : size[1]]
 
 
-def kernel_spectrum(kernel: Tensor, height: int, width: int) -> Tensor:
-    """Transform a kernel `(3, 3, inputs, filters)` to `(products, inputs, filters)`."""
-    matrix = np.kron(transforms(height).kernel, transforms(width).kernel)
-    return ops.reshape(ops.matmul(matrix, ops.reshape(kernel, (9, -1))), (-1, *kernel.shape[2:]))
-
-
-def convolve(images: Tensor, spectrum: Tensor) -> Tensor:
-    """Convolve channels-last images with the kernel whose `kernel_spectrum` is given."""
-    _, height, width, channels = images.shape
-    rows, columns, filters = transforms(height), transforms(width), spectrum.shape[-1]
-    (m, p), (n, q) = rows.result.shape, columns.result.shape
-    down, across = tiles(height), tiles(width)
-    x = ops.matmul(rows.image, ops.reshape(ops.transpose(images, (1, 2, 0, 3)), (height, -1)))
-    x = ops.matmul(columns.image, ops.reshape(x, (p * down, width, -1)))
-    y = ops.matmul(
-        ops.reshape(x, (p, down, q, -1, channels)), ops.reshape(spectrum, (p, 1, q, channels, filters))
-    )
-    y = ops.matmul(rows.result, ops.reshape(y, (p, -1)))
-    y = ops.matmul(columns.result, ops.reshape(y, (m * down, q, -1)))
-    y = ops.transpose(ops.reshape(y, (m, down, n, across, -1, filters)), (4, 1, 0, 3, 2, 5))
-    y = ops.reshape(y, (-1, down * m, across * n, filters))
-    return y if (down * m, across * n) == (height, width) else y[:, :height, :width]
+def transform_taps(matrix: np.ndarray, kernel: Tensor) -> Tensor:
+    """Apply a matrix `(products, taps)` to the leading axes of a convolution's kernel."""
+    taps = ops.reshape(kernel, (matrix.shape[1], -1))
+    return ops.reshape(ops.matmul(ops.cast(matrix, kernel.dtype), taps), (-1, *kernel.shape[2:]))

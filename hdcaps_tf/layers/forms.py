@@ -1,0 +1,82 @@
+"""Which form of a convolution is the fastest on a CPU: the direct one, Winograd's or Fourier's."""
+
+import math
+from typing import TypeAlias
+
+import keras
+
+from hdcaps_tf import device
+from hdcaps_tf.common import Shape
+from hdcaps_tf.layers.fourier import Fourier
+from hdcaps_tf.layers.winograd import Axis, Winograd
+
+Form: TypeAlias = Fourier | Winograd
+
+# A transformed convolution pays where the channels are many for the size of the map, and the batch holds
+# enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.
+_MIN_CHANNELS = 64
+_MIN_BATCH, _LARGE_BATCH = 16, 32
+_MAX_FOURIER_PIXELS = 81
+_MAX_SPECTRUM = 32_000_000
+_MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
+_MAX_WIDE_SPECTRUM = 40_000_000
+# Beyond twelve points a tile loses too many digits, and below three taps a stride it saves too little.
+_WIDE_TAPS_PER_STRIDE = range(3, 6)
+
+
+def is_tunable(layer: keras.layers.Conv2D, size: Shape) -> bool:
+    """Whether any form but the direct one can apply to a layer on maps of this size."""
+    return (
+        (layer.dilation_rate, layer.groups, layer.data_format) == ((1, 1), 1, "channels_last")
+        and layer.compute_dtype in ("float32", "bfloat16")
+        and None not in size
+        and device.on_cpu()
+    )
+
+
+def is_same_3x3(layer: keras.layers.Conv2D) -> bool:
+    """Whether a layer has a 3x3 kernel and keeps the map's size."""
+    return (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
+
+
+def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, training: bool) -> Form | None:
+    """The form that needs the fewest products, if its transforms pay. An unknown batch is large."""
+    if not is_tunable(layer, size) or min(layer.kernel.shape[2:]) < _MIN_CHANNELS:
+        return None
+    if not training and layer.compute_dtype == "bfloat16":
+        # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
+        # batch, so that an image scores the same alone and among others.
+        batch_size = None
+    rows = batch_size or _LARGE_BATCH
+    return _for_3x3(layer, size, rows, training) if is_same_3x3(layer) else _for_wide(layer, size, rows)
+
+
+def _for_3x3(layer: keras.layers.Conv2D, size: Shape, rows: int, training: bool) -> Form | None:
+    (channels, filters), exact = layer.kernel.shape[2:], layer.compute_dtype == "float32"
+    small = math.prod(size) <= _MAX_FOURIER_PIXELS
+    usable: list[Form] = [Fourier(size[0], size[1], transposed=not training)] if small else []
+    # Per pixel, its transforms grow with the map's side. In training each serves more products.
+    if exact and max(size) <= (channels + filters) / (2 if training else 4):
+        usable.append(Winograd(*map(Axis, size)))
+    best = min(usable, key=lambda form: form.products, default=None)
+    limit = _MAX_SPECTRUM if training or exact else _MAX_BFLOAT16_PREDICTION_SPECTRUM
+    if best is None or best.products * channels * filters > limit:
+        return None
+    if not device.batched_products_crawl():
+        rows *= best.rows_per_image
+    elif exact and not training:
+        # The direct form's forward pass is then as fast as any but the very largest products.
+        return best if small and channels >= 4 * _MIN_CHANNELS and rows >= _LARGE_BATCH else None
+    return best if rows >= _MIN_BATCH else None
+
+
+def _for_wide(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None:
+    """An unpadded kernel of 5x5 or more, such as a capsule network's 9x9 with a stride of 2."""
+    axes = [Axis(*each, padding=0) for each in zip(size, layer.kernel_size, layer.strides, strict=True)]
+    if layer.padding != "valid" or not all(
+        axis.taps > 3 and math.ceil(axis.taps / axis.stride) in _WIDE_TAPS_PER_STRIDE for axis in axes
+    ):
+        return None
+    form = Winograd(*axes)
+    fits = form.products * math.prod(layer.kernel.shape[2:]) <= _MAX_WIDE_SPECTRUM
+    return form if fits and rows * form.rows_per_image >= _MIN_BATCH else None
