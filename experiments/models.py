@@ -21,13 +21,11 @@ class Model:
     Attributes:
         title: Its name in the table.
         build: Builds the model for a tree and an image shape.
-        recipes: The recipes under which the row is what its title says.
         in_paper: Whether the paper has the row. The others run only when asked for.
     """
 
     title: str
     build: Callable[[LabelTree, Shape], TreeClassifier]
-    recipes: tuple[str, ...] = RECIPES
     in_paper: bool = True
 
 
@@ -41,11 +39,8 @@ _hd_capsnet = partial(_from_library, "HDCapsNet")
 
 MODELS = {
     "hd-capsnet": Model("HD-CapsNet", _hd_capsnet),
-    # The fast recipe's loss has no consistency term to leave out.
     "hd-capsnet-no-consistency": Model(
-        "HD-CapsNet without consistency loss",
-        partial(_hd_capsnet, consistency_weight=0.0),
-        recipes=("paper",),
+        "HD-CapsNet without consistency loss", partial(_hd_capsnet, consistency_weight=0.0)
     ),
     "hd-capsnet-no-skip": Model(
         "HD-CapsNet without skip connections", partial(_hd_capsnet, skip_connections=False)

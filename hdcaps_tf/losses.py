@@ -12,6 +12,8 @@ from hdcaps_tf.layers.level_weights import LevelWeights, initial_level_weights
 from hdcaps_tf.targets import bad_label_alarm, level_targets, parents_of
 from hdcaps_tf.tree import LabelTree, as_tree
 
+_TINY = 1e-30
+
 
 def margin_loss(
     targets: Tensor, lengths: Tensor, upper: float = 0.9, lower: float = 0.1, absent_weight: float = 0.5
@@ -159,12 +161,17 @@ class HierarchicalLoss(TreeLoss):
 class LevelCrossEntropy(TreeLoss):
     """The weighted sum of each level's cross-entropy: the loss of the fast recipe.
 
+    A consistency term draws the levels to the same answer: an upper node's probability should be the sum
+    of its leaves'. The term is the variance, over a level's nodes, of the logarithm of their ratio,
+    averaged over the upper levels.
+
     Args:
         tree: The label tree.
         scale: The logits are `scale` times the capsule lengths. `None` is for scores that are
             probabilities already.
         label_smoothing: The share of each target that is spread evenly over the level.
         level_weights: As for `TreeLoss`.
+        consistency_weight: The weight of the consistency term.
     """
 
     def __init__(
@@ -173,23 +180,45 @@ class LevelCrossEntropy(TreeLoss):
         scale: float | None = 10.0,
         label_smoothing: float = 0.1,
         level_weights: Sequence[float] | LevelWeights | None = None,
+        consistency_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(tree, level_weights, **{"name": "level_cross_entropy", **kwargs})
-        if not 0 <= label_smoothing < 1 or (scale is not None and scale <= 0):
+        if not 0 <= label_smoothing < 1 or (scale is not None and scale <= 0) or consistency_weight < 0:
             raise ValueError(
-                "LevelCrossEntropy needs 0 <= label_smoothing < 1 and a positive scale. "
-                f"Received: label_smoothing={label_smoothing}, scale={scale}"
+                "LevelCrossEntropy needs 0 <= label_smoothing < 1, a positive scale and a consistency_weight "
+                f"from 0 up. Received: {label_smoothing}, {scale} and {consistency_weight}"
             )
-        self.scale, self.label_smoothing = scale, label_smoothing
+        self.scale, self.label_smoothing, self.consistency_weight = scale, label_smoothing, consistency_weight
 
     def level_loss(self, level: int, targets: list[Tensor], scores: list[Tensor]) -> Tensor:
-        logits = ops.log(scores[level] + 1e-30) if self.scale is None else self.scale * scores[level]
         smooth = (1 - self.label_smoothing) * targets[level] + self.label_smoothing / self.tree.sizes[level]
-        return -ops.sum(smooth * ops.log_softmax(logits), axis=-1)
+        return -ops.sum(smooth * ops.log_softmax(self._logits(scores[level])), axis=-1)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        loss = super().call(y_true, y_pred)
+        if not self.consistency_weight:
+            return loss
+        *upper, leaves = self.tree.split(self._logits(y_pred))
+        shares = ops.transpose(ops.softmax(leaves))
+        for logits, ancestors, targets in zip(
+            upper, self.tree.ancestors.T, level_targets(self.tree, y_true), strict=False
+        ):
+            below = ops.transpose(ops.segment_sum(shares, ancestors, logits.shape[-1]))
+            gaps = ops.log(below + _TINY) - logits
+            loss += self.consistency_weight / len(upper) * ops.var(gaps, axis=-1) * _known(targets)
+        return loss
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "scale": self.scale, "label_smoothing": self.label_smoothing}
+        return {
+            **super().get_config(),
+            "scale": self.scale,
+            "label_smoothing": self.label_smoothing,
+            "consistency_weight": self.consistency_weight,
+        }
+
+    def _logits(self, scores: Tensor) -> Tensor:
+        return ops.log(scores + _TINY) if self.scale is None else self.scale * scores
 
 
 def _known(targets: Tensor) -> Tensor:

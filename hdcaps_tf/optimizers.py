@@ -1,5 +1,6 @@
 """Optimisers, and the learning-rate schedule of the fast recipe."""
 
+import math
 from typing import Any
 
 import keras
@@ -7,6 +8,8 @@ from keras import ops
 
 from hdcaps_tf import device
 from hdcaps_tf.common import Config, Tensor, positive_int, serializable
+
+_SIZE_AT_ADAM_RATE = 0.1
 
 
 @serializable
@@ -89,8 +92,9 @@ class Muon(FusedAdam):
         adam_ratio: Adam's rate as a fraction of Muon's.
         momentum: The decay of Muon's momentum.
         orthogonal_steps: The number of Newton-Schulz iterations.
-        rescale: Before each update, scale a kernel to the norm `sqrt(filters)`, so that the rate is a
-            relative step. This suits kernels that batch normalisation follows, and no pretrained ones.
+        rescale: Make the rates relative steps. Before each update a kernel is scaled to the norm
+            `sqrt(filters)`. Before the first, capsule matrices are scaled to the size that suits their
+            layer, and their rate goes with that size. This suits training from scratch.
         **kwargs: The other arguments of `FusedAdam`.
     """
 
@@ -107,6 +111,10 @@ class Muon(FusedAdam):
         self.adam_ratio, self.momentum, self.rescale = adam_ratio, momentum, rescale
         self.orthogonal_steps = positive_int("orthogonal_steps", orthogonal_steps)
 
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self._sizes = [getattr(variable, "working_size", None) for variable in variables]
+
     def uses_adam(self, variable: keras.Variable) -> bool:
         return not (variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4)
 
@@ -114,6 +122,15 @@ class Muon(FusedAdam):
         mean, square = self._slots(variable)
         rate = ops.cast(learning_rate, variable.dtype)
         if square is not None:
+            size = self._sizes[self._get_variable_index(variable)]
+            if size and self.rescale:
+                factor = ops.cond(
+                    ops.equal(self.iterations, 0),
+                    lambda: size * math.prod(variable.shape) ** 0.5 / _norm(variable),
+                    lambda: ops.ones((), variable.dtype),
+                )
+                self.assign(variable, variable * factor)
+                rate *= size / _SIZE_AT_ADAM_RATE
             super().update_step(gradient, variable, rate * self.adam_ratio)
             return
         gradient, filters = ops.cast(gradient, variable.dtype), variable.shape[-1]

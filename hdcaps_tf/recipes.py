@@ -98,6 +98,7 @@ class FastRecipe:
         momentum: Muon's momentum.
         scale: The logits are this many times the capsule lengths.
         label_smoothing: See `hd.losses.LevelCrossEntropy`.
+        consistency_weight: See there too. A model built with `consistency_weight=0` gets none.
         level_growth: Each level's loss weighs this many times as much as the one above.
         shift: The largest shift, in whole pixels, as a fraction of the image's size.
     """
@@ -109,8 +110,9 @@ class FastRecipe:
     max_muon_rate: float = 0.2
     adam_rate: float = 0.004
     momentum: float = 0.7
-    scale: float = 10.0
+    scale: float = 12.0
     label_smoothing: float = 0.1
+    consistency_weight: float = 1.0
     level_growth: float = 2.5
     shift: float = 1 / 16
 
@@ -125,9 +127,12 @@ class FastRecipe:
         rate = min(self.max_muon_rate, self.muon_rate * math.sqrt(1000 / steps))
         weights = self.level_growth ** np.arange(data.tree.depth)
         scale = None if model.gives_probabilities else self.scale
+        consistency = self.consistency_weight if getattr(model, "consistency_weight", True) else 0.0
         return Plan(
             optimizer=Muon(WarmupLinearDecay(rate, steps), self.adam_rate / rate, self.momentum),
-            loss=LevelCrossEntropy(model.tree, scale, self.label_smoothing, list(weights / weights.sum())),
+            loss=LevelCrossEntropy(
+                model.tree, scale, self.label_smoothing, list(weights / weights.sum()), consistency
+            ),
             batch_size=batch_size,
             augmentation={"shift": self.shift, "whole_pixels": True, "flip": data.mirror},
         )

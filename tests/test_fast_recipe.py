@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from helpers import numpy, random_data, relative_error, tree_of
 from keras import ops
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
 import hdcaps_tf as hd
 from hdcaps_tf import device
@@ -53,6 +53,34 @@ def test_muon_equals_a_loop_on_kernels_and_adam_elsewhere(rng):
         np.testing.assert_allclose(numpy(a), numpy(b), atol=1e-5)
 
 
+@pytest.mark.parametrize("rescale", [True, False])
+def test_muon_starts_capsule_matrices_at_their_working_size(rescale, rng):
+    layer = hd.layers.SecondaryCapsules(100, 4)
+    layer.build((1, 50, 6))
+    size, start = 30 * 100 / (50 * 6 * 2), numpy(layer.kernel)
+    stock = keras.Variable(start * size / np.sqrt(np.mean(start**2)) if rescale else start)
+    muon = Muon(0.2, adam_ratio=0.1, rescale=rescale)
+    adam = keras.optimizers.Adam(0.02 * (size / 0.1 if rescale else 1), beta_2=0.99)
+    for gradient in rng.normal(size=(3, *start.shape)).astype("float32"):
+        muon.apply([ops.convert_to_tensor(gradient)], [layer.kernel])
+        adam.apply([ops.convert_to_tensor(gradient)], [stock])
+    assert relative_error(layer.kernel, stock) < 1e-4
+
+
+def test_the_consistency_term_equals_a_loop(rng):
+    tree = tree_of(2, 3, 7)
+    lengths, targets = rng.random((4, 12)), tree.encode(np.arange(4))
+    targets[0] = 0
+    expected = np.zeros(4)
+    for row in (1, 2, 3):
+        logits = tree.split(10 * lengths[row])
+        for level in (0, 1):
+            leaves = (logits[2][tree.ancestors[:, level] == node] for node in range(tree.sizes[level]))
+            expected[row] += 3 * np.var([logsumexp(each) for each in leaves] - logits[level]) / 2
+    on, off = (hd.losses.LevelCrossEntropy(tree, consistency_weight=w, reduction=None) for w in (3, 0))
+    np.testing.assert_allclose(numpy(on(targets, lengths) - off(targets, lengths)), expected, 1e-4)
+
+
 def test_the_schedule():
     schedule = WarmupLinearDecay(9.0, steps=10, warmup=0.2)
     assert [float(schedule(step)) for step in range(12)] == pytest.approx(
@@ -79,9 +107,10 @@ def test_cross_entropy_equals_a_loop(scale, rng):
 @pytest.mark.parametrize("xla", [False, True])
 def test_muon_and_the_loss_in_a_plain_model_save_and_resume(xla, tree, tmp_path):
     convolutions = [keras.layers.Conv2D(8, 3, padding="same") for _ in range(2)]
-    head = [keras.layers.Flatten(), keras.layers.Dense(18, "sigmoid")]
+    head = [hd.layers.PrimaryCapsules(8), hd.layers.SecondaryCapsules(18, 4), hd.layers.CapsuleLength()]
     model = keras.Sequential([keras.Input((4, 4, 1)), keras.layers.Rescaling(1 / 255), *convolutions, *head])
-    model.compile(Muon(WarmupLinearDecay(0.1, 30)), hd.losses.LevelCrossEntropy(tree), jit_compile=xla)
+    loss = hd.losses.LevelCrossEntropy(tree, consistency_weight=1)
+    model.compile(Muon(WarmupLinearDecay(0.1, 30)), loss, jit_compile=xla)
     x, y = random_data(tree, 16)
     first = model.fit(x, y, epochs=10, shuffle=False, verbose=0).history["loss"]
     model.save(tmp_path / "m.keras")
