@@ -1,8 +1,6 @@
-import gzip
 import os
 import pickle
 import socket
-import struct
 import tarfile
 import time
 from dataclasses import replace
@@ -10,17 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import write_idx
 
 import hdcaps_tf as hd
-from hdcaps_tf.datasets import idx, source
-
-
-def write_idx(folder, data, suffix=".gz"):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, array in zip(idx.NAMES, [*data.train.arrays(), *data.test.arrays()], strict=True):
-        array = array.squeeze().astype("uint8")
-        content = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
-        (folder / (name + suffix)).write_bytes(gzip.compress(content) if suffix else content)
+from hdcaps_tf.datasets import source
 
 
 @pytest.fixture

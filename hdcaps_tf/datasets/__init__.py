@@ -4,10 +4,17 @@ from pathlib import Path
 
 from hdcaps_tf.common import look_up
 from hdcaps_tf.data import Dataset
-from hdcaps_tf.datasets import cifar, fashion_mnist
+from hdcaps_tf.datasets import affnist, cifar, fashion_mnist, mnist, svhn
 from hdcaps_tf.datasets.source import Source
 
-_SOURCES = {"fmnist": fashion_mnist.SOURCE, "cifar10": cifar.CIFAR10, "cifar100": cifar.CIFAR100}
+_SOURCES = {
+    "fmnist": fashion_mnist.SOURCE,
+    "cifar10": cifar.CIFAR10,
+    "cifar100": cifar.CIFAR100,
+    "mnist": mnist.SOURCE,
+    "svhn": svhn.SOURCE,
+    "affnist": affnist.SOURCE,
+}
 
 NAMES = tuple(_SOURCES)
 

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from hdcaps_tf.data import Dataset
 from hdcaps_tf.datasets import idx
-from hdcaps_tf.datasets.source import Source, Splits, list_folder
+from hdcaps_tf.datasets.source import Source, Splits
 from hdcaps_tf.tree import LabelTree
 
 TREE = LabelTree.from_parents(
@@ -30,24 +28,13 @@ TREE = LabelTree.from_parents(
 )
 
 _SUBFOLDERS = ("fashion-mnist", "fashion_mnist", "fashionmnist", "fmnist", "fashion")
-_MNIST_FIRST_LABELS = (5, 0, 4, 1, 9, 2, 1, 3, 1, 4)
 
 
 def _read(folder: Path) -> Splits | None:
-    present = list_folder(folder)
-    for home in (*(present[name] for name in _SUBFOLDERS if name in present), folder):
-        # torchvision keeps the files in a further folder, "raw".
-        if splits := idx.read_folder(home) or idx.read_folder(home / "raw"):
-            if np.array_equal(splits[0][1][:10], _MNIST_FIRST_LABELS):
-                raise ValueError(
-                    f"{home} holds MNIST's digits, whose files have the same names as Fashion-MNIST's. "
-                    "Pass the folder that has Fashion-MNIST."
-                )
-            return splits
-    return None
+    return idx.read_family(folder, _SUBFOLDERS, digits=False)
 
 
-SOURCE = Source(
+SOURCE: Source = Source(
     title="Fashion-MNIST",
     tree=TREE,
     image_shape=(28, 28, 1),

@@ -3,18 +3,35 @@
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hdcaps_tf.datasets.source import Splits, list_folder
 
-NAMES = tuple(
+NAMES: tuple[str, ...] = tuple(
     f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 )
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.decompress, ".xz": lzma.decompress, "": bytes}
+_MNIST_FIRST_LABELS = (5, 0, 4, 1, 9, 2, 1, 3, 1, 4)
+
+
+def read_family(folder: Path, subfolders: Sequence[str], digits: bool) -> Splits | None:
+    """Read MNIST's `digits`, or a set with the same file names, from a folder or one of its subfolders."""
+    present = list_folder(folder)
+    for home in (*(present[name] for name in subfolders if name in present), folder):
+        # torchvision keeps the files in a further folder, "raw".
+        if splits := read_folder(home) or read_folder(home / "raw"):
+            if np.array_equal(splits[0][1][:10], _MNIST_FIRST_LABELS) != digits:
+                verb, wanted = ("does not hold", "MNIST") if digits else ("holds", "Fashion-MNIST")
+                raise ValueError(
+                    f"{home} {verb} MNIST's digits, whose files have the same names as Fashion-MNIST's. "
+                    f"Pass the folder that has {wanted}."
+                )
+            return splits
+    return None
 
 
 def read_folder(folder: Path) -> Splits | None:

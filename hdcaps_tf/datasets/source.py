@@ -33,7 +33,7 @@ class Source:
         read: Reads the official files in a folder; returns `None` if they are not there.
         files: What to tell users to put in that folder.
         url: The official download.
-        tfds_name: The name and version in tensorflow-datasets.
+        tfds_name: The name and version in tensorflow-datasets, if it has the set.
         package: A Debian package that has the files, and the folder where it puts them.
     """
 
@@ -44,7 +44,7 @@ class Source:
     read: Callable[[Path], Splits | None]
     files: str
     url: str
-    tfds_name: str
+    tfds_name: str | None
     package: tuple[str, Path] | None = None
 
     def load(self, data_dir: str | Path | None) -> Dataset:
@@ -74,7 +74,9 @@ class Source:
         return Dataset(train, test, self.mirror)
 
     def _from_tfds(self) -> Splits | None:
-        if not all(map(importlib.util.find_spec, ("tensorflow", "tensorflow_datasets"))):
+        if not self.tfds_name or not all(
+            map(importlib.util.find_spec, ("tensorflow", "tensorflow_datasets"))
+        ):
             return None
         import tensorflow_datasets as tfds
 
