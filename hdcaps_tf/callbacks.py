@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hdcaps_tf.common import Config
+from hdcaps_tf.common import Config, layers_within
 from hdcaps_tf.layers.level_weights import LevelWeights, initial_level_weights
 from hdcaps_tf.losses import TreeLoss
 
@@ -27,7 +27,7 @@ class DynamicLossWeights(keras.callbacks.Callback):
                 "DynamicLossWeights has no level weights to change. "
                 f"Compile the model with `hd.losses.HierarchicalLoss(tree)`, not {loss!r}."
             )
-        layers = _level_weight_layers(self.model)
+        layers = [layer for layer in layers_within(self.model) if isinstance(layer, LevelWeights)]
         if len(layers) != 1:
             raise ValueError(
                 f"DynamicLossWeights needs the loss to be bound to one LevelWeights layer; the model has "
@@ -59,9 +59,3 @@ class DynamicLossWeights(keras.callbacks.Callback):
 
     def _accuracy_keys(self) -> list[str]:
         return [f"{name}_accuracy" for name in self._layer.tree.level_names]
-
-
-def _level_weight_layers(layer: keras.layers.Layer) -> list[LevelWeights]:
-    if isinstance(layer, LevelWeights):
-        return [layer]
-    return [found for inner in getattr(layer, "layers", []) for found in _level_weight_layers(inner)]

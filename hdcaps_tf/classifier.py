@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from hdcaps_tf import device, targets
-from hdcaps_tf.common import Config, Shape, Tensor
+from hdcaps_tf.common import Config, Shape, Tensor, image_shape
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
 from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
@@ -30,9 +30,11 @@ class TreeClassifier(keras.Model):
         precision: The argument as given. `"auto"` is decided again when the model is loaded.
         policy: The Keras dtype policy that `precision` resolved to.
         gives_probabilities: Whether each level's scores sum to 1, and are not capsule lengths.
+        paper_recipe: What `recipe="paper"` means for this model, if not the HD-CapsNet paper's recipe.
     """
 
     gives_probabilities = False
+    paper_recipe: Any = None
 
     def __init__(
         self,
@@ -45,7 +47,7 @@ class TreeClassifier(keras.Model):
         **kwargs: Any,
     ) -> None:
         tree, policy = as_tree(tree), device.resolve_precision(precision)
-        images = keras.Input(_image_shape(input_shape, min_size), dtype="float32", name="images")
+        images = keras.Input(image_shape(input_shape, min_size), dtype="float32", name="images")
         levels = network(PixelScaling(scaling, dtype=policy, name="scaling")(images), policy)
         scores = (
             keras.layers.Concatenate(dtype="float32", name="levels")(levels) if tree.depth > 1 else levels[0]
@@ -68,6 +70,10 @@ class TreeClassifier(keras.Model):
         """The loss that `compile` and the paper's recipe use."""
         return HierarchicalLoss(self.tree)
 
+    def default_metrics(self) -> list[Any]:
+        """The metrics that `compile` uses."""
+        return paper_metrics(self.tree)
+
     def compile(self, optimizer: Any = "auto", loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
         """As in Keras, but `optimizer`, `loss` and `metrics` default to the paper's.
 
@@ -87,7 +93,7 @@ class TreeClassifier(keras.Model):
                 loss = type(loss).from_config(loss.get_config())
             loss.bind(layer)
         if kwargs.get("metrics", "auto") == "auto":
-            kwargs["metrics"] = paper_metrics(self.tree)
+            kwargs["metrics"] = self.default_metrics()
         for key in ("metrics", "weighted_metrics"):
             if isinstance(kwargs.get(key), list | tuple):
                 kwargs[key] = [
@@ -254,16 +260,3 @@ def _weigh(
 ) -> tuple[Tensor, ...]:
     by_class = ops.take(table, targets.level_ids(tree, y)[-1])
     return x, y, by_class if weights is None else by_class * ops.reshape(ops.cast(weights, "float32"), (-1,))
-
-
-def _image_shape(shape: Any, min_size: int) -> Shape:
-    if np.shape(shape) != (3,) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
-        raise ValueError(
-            f"`input_shape` must be (height, width, channels), such as (28, 28, 1). Received: {shape!r}"
-        )
-    if min(shape[:2]) < min_size:
-        raise ValueError(
-            f"Images of {shape[0]}x{shape[1]} pixels are too small: this model needs at least "
-            f"{min_size}x{min_size}. Resize or pad them, and put the channels last."
-        )
-    return tuple(map(int, shape))

@@ -1,10 +1,11 @@
 """Type names, registration and argument checks that the whole package shares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 import keras
+import numpy as np
 
 Tensor: TypeAlias = Any
 """A tensor of the active Keras backend, or anything that converts to one."""
@@ -20,6 +21,13 @@ def serializable(cls: type[T]) -> type[T]:
     return keras.saving.register_keras_serializable(package="hdcaps_tf")(cls)
 
 
+def layers_within(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
+    """The `layers` of a model or layer, and theirs in turn."""
+    for inner in getattr(layer, "layers", ()):
+        yield inner
+        yield from layers_within(inner)
+
+
 def positive_int(name: str, value: Any) -> int:
     """Return the argument `name` as an int, or raise if it is not a whole number from 1 up."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
@@ -32,3 +40,17 @@ def look_up(kind: str, name: str, choices: Mapping[str, T]) -> T:
     if name not in choices:
         raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
     return choices[name]
+
+
+def image_shape(shape: Any, min_size: int, name: str = "input_shape") -> Shape:
+    """Return the argument `name` as `(height, width, channels)`, or raise if it is none or too small."""
+    if np.shape(shape) != (3,) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
+        raise ValueError(
+            f"`{name}` must be (height, width, channels), such as (28, 28, 1). Received: {shape!r}"
+        )
+    if min(shape[:2]) < min_size:
+        raise ValueError(
+            f"Images of {shape[0]}x{shape[1]} pixels are too small: this model needs at least "
+            f"{min_size}x{min_size}. Resize or pad them, and put the channels last."
+        )
+    return tuple(map(int, shape))

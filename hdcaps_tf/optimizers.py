@@ -85,7 +85,8 @@ class Muon(FusedAdam):
 
     Muon steps along the Nesterov momentum of a kernel, made nearly orthogonal as a matrix with one column
     per filter. `keras.optimizers.Muon` leaves convolution kernels to AdamW. Here Adam keeps only those
-    with at most four input or output channels, such as a network's first.
+    with at most four input or output channels, such as a network's first, and any variable whose layer has
+    given it an `adam_scale`, by which Adam's rate is then multiplied.
 
     Args:
         learning_rate: Muon's rate, as a number or a schedule.
@@ -114,15 +115,18 @@ class Muon(FusedAdam):
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
         self._sizes = [getattr(variable, "working_size", None) for variable in variables]
+        self._scales = [getattr(variable, "adam_scale", 1.0) for variable in variables]
 
     def uses_adam(self, variable: keras.Variable) -> bool:
-        return not (variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4)
+        is_kernel = variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4
+        return not is_kernel or hasattr(variable, "adam_scale")
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         mean, square = self._slots(variable)
         rate = ops.cast(learning_rate, variable.dtype)
         if square is not None:
-            size = self._sizes[self._get_variable_index(variable)]
+            index = self._get_variable_index(variable)
+            size, rate = self._sizes[index], rate * self._scales[index]
             if size and self.rescale:
                 factor = ops.cond(
                     ops.equal(self.iterations, 0),

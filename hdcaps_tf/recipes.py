@@ -26,6 +26,7 @@ class Plan:
         batch_size: Images per step.
         augmentation: Further arguments of `Split.batches`.
         callbacks: Callbacks that the recipe depends on. They must keep their state in the model.
+        restarts: A new optimiser and loss for each epoch, counted from 0, that begins another round.
         extendable: Whether the run is the start of every longer one, so that more epochs can follow.
     """
 
@@ -34,6 +35,7 @@ class Plan:
     batch_size: int
     augmentation: Config = field(default_factory=dict)
     callbacks: list[keras.callbacks.Callback] = field(default_factory=list)
+    restarts: dict[int, tuple[keras.optimizers.Optimizer, keras.losses.Loss]] = field(default_factory=dict)
     extendable: bool = False
 
 
@@ -141,6 +143,8 @@ class FastRecipe:
 RECIPES: dict[str, Callable[[], Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
 
 
-def get(recipe: str | Recipe) -> Recipe:
-    """Look a recipe up by name. A recipe object is returned as it is."""
-    return look_up("recipe", recipe, RECIPES)() if isinstance(recipe, str) else recipe
+def get(recipe: str | Recipe, model: TreeClassifier) -> Recipe:
+    """Look a model's recipe up by name. A recipe object is returned as it is."""
+    if not isinstance(recipe, str):
+        return recipe
+    return (recipe == "paper" and model.paper_recipe) or look_up("recipe", recipe, RECIPES)()

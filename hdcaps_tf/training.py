@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def train(
     if not isinstance(data, Dataset):
         raise TypeError("`data` must be a Dataset, such as `hd.data.Dataset(hd.data.Split(tree, x, y))`.")
     model.tree.require_same_ids(data.tree, "the model", "the data")
-    recipe = recipes.get(recipe)
+    recipe = recipes.get(recipe, model)
     epochs = positive_int("epochs", recipe.epochs if epochs is None else epochs)
     plan = recipe.plan(model, data, epochs, scale_schedule)
     checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir)
@@ -63,18 +64,20 @@ def train(
             raise ValueError(
                 f"The run in {checkpoint_dir} has {done} epochs already. Ask for {done} or more."
             )
-        model.compile(plan.optimizer, plan.loss)
+        # The round that the checkpoint was saved in.
+        saved_in = max((start for start in plan.restarts if start < done), default=None)
+        model.compile(*((plan.optimizer, plan.loss) if saved_in is None else plan.restarts[saved_in]))
         if checkpoint:
             checkpoint.restore(model)
         if not model.scaling.adapted:
             model.adapt(data.train.images)
-        if done < epochs:
+        for first, end in pairwise(sorted({done, epochs, *(e for e in plan.restarts if done < e < epochs)})):
+            if first in plan.restarts:
+                model.compile(*plan.restarts[first])
             model.fit(
-                data.train.batches(
-                    plan.batch_size, seed=seed, epochs=range(done, epochs), **plan.augmentation
-                ),
-                initial_epoch=done,
-                epochs=epochs,
+                data.train.batches(plan.batch_size, seed=seed, epochs=range(first, end), **plan.augmentation),
+                initial_epoch=first,
+                epochs=end,
                 steps_per_epoch=math.ceil(len(data.train) / plan.batch_size),
                 validation_data=validation and validation.arrays(),
                 validation_batch_size=plan.batch_size,
@@ -82,6 +85,8 @@ def train(
                 callbacks=[_Monitor(), *plan.callbacks, *callbacks, recorder],
                 verbose=verbose,
             )
+            if model.stop_training:
+                break
     history = keras.callbacks.History()
     history.set_model(model)
     history.on_train_begin()

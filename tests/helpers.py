@@ -1,6 +1,8 @@
 """Small models, trees and backend-neutral gradients for the tests."""
 
+import gzip
 import itertools
+import struct
 
 import keras
 import numpy as np
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 from keras import ops
 
 import hdcaps_tf as hd
+import lecaps_tf as le
+from hdcaps_tf.datasets import idx
 
 
 def numpy(tensor):
@@ -55,6 +59,24 @@ class Tiny(hd.TreeClassifier):
         super().__init__(tree, input_shape, network, **{"precision": "float32", **kwargs})
 
 
+@keras.saving.register_keras_serializable(package="tests")
+class TinyDecoding(le.ReconstructingClassifier):
+    """The same for what flat classifiers with a decoder share."""
+
+    def __init__(self, tree, input_shape=(4, 4, 1), dropout=0.0, **kwargs):
+        def encoder(pixels, classes, dtype):
+            primary = le.layers.CapsuleDropout(dropout)(hd.layers.PrimaryCapsules(4)(pixels))
+            return le.layers.ClassCapsules(classes, 4)(primary)
+
+        super().__init__(
+            tree, input_shape, encoder, le.layers.DenseDecoder, 1, **{"precision": "float32", **kwargs}
+        )
+        self.dropout = dropout
+
+    def get_config(self):
+        return {**super().get_config(), "dropout": self.dropout}
+
+
 def random_data(tree, count, shape=(4, 4, 1), seed=0):
     rng = np.random.default_rng(seed)
     return rng.integers(256, size=(count, *shape), dtype="uint8"), rng.permutation(count) % tree.num_leaves
@@ -86,3 +108,21 @@ def gradients(layer, x, loss, training=True):
     for variable, value in zip(layer.non_trainable_variables, state, strict=True):
         variable.assign(value)
     return output, [by_input, *by_weight]
+
+
+def write_idx(folder, data, suffix=".gz"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, array in zip(idx.NAMES, [*data.train.arrays(), *data.test.arrays()], strict=True):
+        array = array.squeeze().astype("uint8")
+        content = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+        (folder / (name + suffix)).write_bytes(gzip.compress(content) if suffix else content)
+
+
+def write_digits(folder, count=120):
+    """Random images in MNIST's files, which begin with MNIST's labels."""
+    tree = hd.LabelTree.flat(10)
+    images, labels = random_data(tree, count, (28, 28, 1))
+    labels[:10] = [5, 0, 4, 1, 9, 2, 1, 3, 1, 4]
+    data = hd.data.Dataset(hd.data.Split(tree, images, labels), hd.data.Split(tree, images[:20], labels[:20]))
+    write_idx(folder, data)
+    return data

@@ -28,6 +28,37 @@ def route(inputs, kernel, iterations):
     return np.array(outputs), np.array(couplings)
 
 
+def route_over_inputs(groups, kernels, iterations):
+    classes, outputs = kernels[0].shape[2], []
+    for sample in zip(*groups, strict=True):
+        pairs = [
+            pair for u, kernel in zip(sample, kernels, strict=True) for pair in zip(u, kernel, strict=True)
+        ]
+        row = []
+        for k in range(classes):
+            votes = np.array([u.astype("float64") @ matrices[:, k] for u, matrices in pairs])
+            logits = np.zeros(len(votes))
+            for _ in range(iterations):
+                v = squash(softmax(logits) @ votes)
+                logits += votes @ v
+            row.append(v)
+        outputs.append(row)
+    return np.array(outputs)
+
+
+def cfc(maps, matrices, bias, window):
+    corners = list(np.ndindex(*(side - window + 1 for side in maps.shape[1:3])))
+    return np.array(
+        [
+            [
+                squash(x[i : i + window, j : j + window].ravel() @ matrices[p] + bias[p])
+                for p, (i, j) in enumerate(corners)
+            ]
+            for x in maps
+        ]
+    )
+
+
 def margin(targets, lengths):
     pairs = zip(targets, lengths, strict=True)
     return sum(t * max(0, 0.9 - v) ** 2 + 0.5 * (1 - t) * max(0, v - 0.1) ** 2 for t, v in pairs)

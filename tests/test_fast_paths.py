@@ -127,6 +127,12 @@ def test_convolution_by_patches(shape, rng, patches):
     assert patches == [shape] * device.on_cpu()
 
 
+@pytest.mark.usefixtures("patches")
+def test_a_single_image_under_any_other_kernel(rng):
+    fast, stock = (cls(8, 5, 2) for cls in (hd.layers.TunedConv2D, keras.layers.Conv2D))
+    assert_same_layer(fast, stock, rng.normal(size=(1, 9, 7, 3)).astype("float32"), rng, TOLERANCE["float32"])
+
+
 @pytest.mark.parametrize("policy", TOLERANCE)
 @pytest.mark.parametrize(("training", "trainable"), [(True, True), (False, True), (True, False)])
 def test_fused_batch_normalization(policy, training, trainable, rng):

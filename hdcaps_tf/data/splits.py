@@ -77,6 +77,16 @@ class Split:
         """At most `size` of the images, with every leaf in proportion."""
         return self if size is None or size >= len(self) else self.partition(size, seed)[0]
 
+    def flat(self) -> "Split":
+        """The same images under a tree of one level: the leaves, with their ids."""
+        if self.tree.depth == 1:
+            return self
+        names = [path[-1] for path in self.tree.paths[-1]]
+        if len(set(names)) < len(names):
+            names = ["/".join(path) for path in self.tree.paths[-1]]
+        labels = self.labels if self.labels.ndim == 1 else self.tree.split(self.labels)[-1]
+        return Split(LabelTree.flat(names, self.tree.level_names[-1]), self.images, labels)
+
     def fingerprint(self) -> str:
         """A digest that changes with any pixel or label, or with their order."""
         digest = hashlib.sha256(repr((self.images.shape, self.images.dtype.name)).encode())
@@ -108,6 +118,15 @@ class Dataset:
     def image_shape(self) -> Shape:
         """`(height, width, channels)`."""
         return self.train.images.shape[1:]
+
+    def flat(self) -> "Dataset":
+        """The same images labelled by their leaves alone, for a model of one level."""
+        return replace(self, train=self.train.flat(), test=self.test and self.test.flat())
+
+    def holding_out(self, size: int) -> "Dataset":
+        """A data set to tune on: `size` of the training images stand in for the test split."""
+        held_out, rest = self.train.partition(size)
+        return replace(self, train=rest, test=held_out)
 
     def subset(self, train_size: int | None, test_size: int | None = None) -> "Dataset":
         """At most this many images of each split, always the same ones."""

@@ -9,11 +9,8 @@ from keras import ops
 from hdcaps_tf import device
 from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.layers.prepared import prepared
-from hdcaps_tf.layers.routing import FactoredVotes, FormedVotes, Votes, form_votes, route
+from hdcaps_tf.layers.routing import FactoredVotes, FormedVotes, Votes, form_votes, route, working_size
 from hdcaps_tf.layers.squashing import length, squash
-
-# Sets the deviation of the matrices under which squash neither saturates nor flattens. `Muon` reads it.
-_WORKING_SIZE = 30
 
 
 @serializable
@@ -89,8 +86,7 @@ class SecondaryCapsules(keras.layers.Layer):
             # Not "kernel", by which optimisers such as Muon would take it for a convolution's.
             name="matrices",
         )
-        # Routing starts by dividing a sum of `count * input_dim` products by the number of outputs.
-        self.kernel.working_size = _WORKING_SIZE * self.num_capsules / (count * input_dim * self.dim**0.5)
+        self.kernel.working_size = working_size(self.num_capsules, count * input_dim, self.dim)
         self._factored = input_dim < self.dim
 
     def prepare(self, reused: bool, batch_size: int | None) -> Tensor | None:

@@ -43,9 +43,11 @@ class TunedConv2D(keras.layers.Conv2D):
         if form and training:
             return self._finish(form.convolve(inputs, form.spectrum(kernel)))
         small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
-        suited = self._exact and forms.is_same_3x3(self) and forms.is_tunable(self, size)
-        if small and suited and device.small_convolutions_crawl():
-            return self._finish(_convolve_patches(inputs, kernel))
+        if small and self._exact and forms.is_tunable(self, size) and device.small_convolutions_crawl():
+            if forms.is_same_3x3(self):
+                return self._finish(_convolve_patches(inputs, kernel))
+            if batch_size == 1:
+                return self._finish(self.convolution_op(ops.concatenate([inputs, inputs]), kernel)[:1])
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
 
     def _finish(self, outputs: Tensor, direct: bool = False) -> Tensor:

@@ -12,14 +12,14 @@ from contextvars import ContextVar
 
 import keras
 
-from hdcaps_tf.common import Tensor
+from hdcaps_tf.common import Tensor, layers_within
 
 _in_use: ContextVar[Mapping[str, Tensor] | None] = ContextVar("prepared_weights", default=None)
 
 
 def prepare_all(model: keras.Model, reused: bool, batch_size: int | None = None) -> dict[str, Tensor]:
-    """Call `prepare` on the model's own layers. `reused` says whether more than one batch will follow."""
-    layers = (layer for layer in model.layers if hasattr(layer, "prepare"))
+    """Call `prepare` on the model's layers. `reused` says whether more than one batch will follow."""
+    layers = (layer for layer in layers_within(model) if hasattr(layer, "prepare"))
     weights = {_key(layer): layer.prepare(reused, batch_size) for layer in layers}
     return {key: tensor for key, tensor in weights.items() if tensor is not None}
 

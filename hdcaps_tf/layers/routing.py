@@ -1,10 +1,11 @@
-"""Dynamic routing (Sabour et al. 2017), and two ways to hold the votes that it weighs.
+"""Dynamic routing (Sabour et al. 2017), and the ways to hold the votes that it weighs.
 
 Axes: B samples, I input capsules of D dimensions, K output capsules of E dimensions.
 Routing touches the votes only through sums and dot products, all written as matrix products.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Protocol
 
 from keras import ops
@@ -29,23 +30,32 @@ class Votes(Protocol):
         """Each vote's dot product with its output capsule `(B, K, E)`, `(B, I, K)`."""
 
 
-def route(votes: Votes, iterations: int) -> tuple[Tensor, Tensor]:
+def route(votes: Votes, iterations: int, over_inputs: bool = False) -> tuple[Tensor, Tensor]:
     """Route by agreement. Returns float32 output capsules `(B, K, E)` and couplings `(B, I, K)`.
 
-    Logits start at zero for each sample, the softmax runs over the output capsules, and gradients
-    flow through every iteration.
+    Logits start at zero for each sample, and gradients flow through every iteration. The softmax runs over
+    the output capsules, as Sabour et al. have it, or `over_inputs`, as the LE-CapsNet paper has it.
     """
-    uniform = 1 / votes.num_outputs
+    uniform = 1 / (votes.num_inputs if over_inputs else votes.num_outputs)
     outputs = squash(ops.cast(votes.total(), "float32") * uniform)
     logits = None
     for _ in range(iterations - 1):
         agreement = ops.cast(votes.agreement(outputs), "float32")
         logits = agreement if logits is None else logits + agreement
-        couplings = ops.softmax(logits)
+        couplings = ops.softmax(logits, axis=1 if over_inputs else 2)
         outputs = squash(ops.cast(votes.weighted_sum(couplings), "float32"))
     if logits is None:
         couplings = ops.full((ops.shape(outputs)[0], votes.num_inputs, votes.num_outputs), uniform, "float32")
     return outputs, couplings
+
+
+def working_size(shares: int, values: int, dim: int) -> float:
+    """The deviation of matrices under which squash neither saturates nor flattens. `Muon` trains by it.
+
+    Routing starts each of the `dim` numbers of an output as a sum over `values` inputs, divided by the
+    number of `shares` in the softmax.
+    """
+    return 30 * shares / (values * dim**0.5)
 
 
 def form_votes(inputs: Tensor, kernel: Tensor, transposed: bool = False) -> Tensor:
@@ -110,3 +120,21 @@ class FactoredVotes:
         """Multiply inputs `(K or 1, I, D, B)` by their matrices and sum over I and D."""
         columns = ops.reshape(inputs, (inputs.shape[0], self.num_inputs * self.input_dim, -1))
         return ops.transpose(ops.matmul(ops.transpose(columns, (0, 2, 1)), self.matrices), (1, 0, 2))
+
+
+class JoinedVotes:
+    """The votes of several groups of inputs, whose capsules may differ in size."""
+
+    def __init__(self, groups: Sequence[Votes]) -> None:
+        self.groups, self.num_outputs = groups, groups[0].num_outputs
+        *self._cuts, self.num_inputs = accumulate(group.num_inputs for group in groups)
+
+    def total(self) -> Tensor:
+        return sum(group.total() for group in self.groups)
+
+    def weighted_sum(self, couplings: Tensor) -> Tensor:
+        parts = ops.split(couplings, self._cuts, axis=1) if self._cuts else [couplings]
+        return sum(group.weighted_sum(part) for group, part in zip(self.groups, parts, strict=True))
+
+    def agreement(self, outputs: Tensor) -> Tensor:
+        return ops.concatenate([group.agreement(outputs) for group in self.groups], axis=1)
