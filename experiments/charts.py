@@ -1,10 +1,14 @@
-"""Charts of the committed results."""
+"""Charts of results."""
 
+from pathlib import Path
+
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
 import hdcaps_tf as hd
 from experiments import published, results
+from hdcaps_tf.files import replacing
 
 _OUR_CURVES = {
     "paper": ("Ours, paper's recipe (shortened)", "#0072B2"),
@@ -34,3 +38,25 @@ def accuracy() -> Figure:
     panels[0].set_ylabel("Fine accuracy on the test set, %")
     panels[0].legend(frameon=False, fontsize=8.5, loc="lower right")
     return figure
+
+
+def timing(table: pd.DataFrame) -> Figure:
+    """The time that each model of `le_timing` takes over 1,000 images."""
+    figure = Figure(figsize=(8.4, 1.2 + 0.35 * len(table)), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (task, title) in zip(panels, {"fit": "Training", "predict": "Prediction"}.items(), strict=True):
+        bars = axes.barh(table["model"], 1000 / table[f"{task}_images_per_second"], color="#0072B2")
+        axes.bar_label(bars, fmt="%.3g", padding=3)
+        axes.set(
+            title=f"{title}, {table['dataset'][0]} shape", xlabel="Seconds per 1,000 images", xmargin=0.15
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    return figure
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write a figure as a PNG file, and say so."""
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=110)
+    print(f"Written to {path}")

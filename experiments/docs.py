@@ -30,7 +30,7 @@ def fill(text: str) -> str:
 def _table1(dataset: str, recipe: str, epochs: str) -> str:
     runs = results.committed("table1", dataset=dataset, recipe=recipe, epochs=int(epochs))
     runs.sort(key=lambda run: list(MODELS).index(run["model"]))
-    return tables.markdown(tables.from_results(runs), tables.describe(runs))
+    return tables.from_results(runs).markdown()
 
 
 def _curves(*spans: str) -> str:
@@ -40,7 +40,7 @@ def _curves(*spans: str) -> str:
         dataset, first, last = re.split("[:-]", span)
         curves = (results.curve(results.longest(dataset, "paper") or {}), published.curve(dataset))
         ours, theirs = (curve.loc[list(range(int(first), int(last) + 1))].mean() for curve in curves)
-        epochs = first if first == last else f"{first} to {last}"
+        epochs = f"{first} to {last}"
         rows.append(
             [hd.datasets.info(dataset).title, epochs, f"{ours:.2f}", f"{theirs:.2f}", f"{ours - theirs:+.2f}"]
         )

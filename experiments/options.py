@@ -4,24 +4,20 @@ import argparse
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from experiments.models import MODELS, RECIPES
+from experiments.models import HD, LE, RECIPES, Paper
 
+TABLE1_DATASETS = ("fmnist", "cifar10", "cifar100")
 QUICK_TRAIN_SIZE, QUICK_TEST_SIZE, QUICK_EPOCHS = 5000, 1000, 3
 
 
 def parse(
-    program: str, description: str, datasets: Sequence[str], argv: Sequence[str] | None
+    program: str, description: str, datasets: Sequence[str], argv: Sequence[str] | None, paper: Paper = HD
 ) -> argparse.Namespace:
     """Read a table command's arguments."""
     parser = argparse.ArgumentParser(prog=f"python -m experiments.{program}", description=description)
     add = parser.add_argument
     add("--dataset", choices=datasets, default=datasets[0], help="default: %(default)s")
-    add(
-        "--models",
-        type=names("model", MODELS),
-        metavar="A,B",
-        help=f"from {', '.join(MODELS)}; default: the paper's rows",
-    )
+    add_models(parser, paper)
     add("--recipe", choices=RECIPES, default="paper", help="default: %(default)s")
     add(
         "--epochs",
@@ -49,18 +45,63 @@ def parse(
         "Fashion-MNIST then needs no download",
     )
     add("--params-only", action="store_true", help="count the parameters; needs no images")
-    add("--data-dir", type=Path, metavar="DIR", help="a folder with the data set's official files")
-    add("--output", type=Path, metavar="DIR", help="default: a folder in outputs/, named for recipe and size")
+    add_folders(parser, None)
     options = parser.parse_args(argv)
-    suited = [name for name, model in MODELS.items() if options.recipe in model.recipes]
-    options.models = options.models or [name for name in suited if MODELS[name].in_paper]
-    if unsuited := [name for name in options.models if name not in suited]:
-        parser.error(f"the {options.recipe} recipe has no row {unsuited[0]}; choose from {', '.join(suited)}")
     options.output = options.output or _default_output(options)
     if options.quick:
         options.epochs = options.epochs or QUICK_EPOCHS
         options.train_size = options.train_size or QUICK_TRAIN_SIZE
     return options
+
+
+def add_models(parser: argparse.ArgumentParser, paper: Paper) -> None:
+    """Add `--models`."""
+    parser.add_argument(
+        "--models",
+        type=names("model", paper.models),
+        default=[name for name, model in paper.models.items() if model.in_paper],
+        metavar="A,B",
+        help=f"from {', '.join(paper.models)}; default: the paper's rows",
+    )
+
+
+def add_shapes(parser: argparse.ArgumentParser, output: Path) -> None:
+    """Add the flags of a command that runs LE-CapsNet and its rivals at the shapes of data sets."""
+    datasets = ["cifar10", "fmnist"]
+    parser.add_argument(
+        "--dataset",
+        type=names("data set", datasets),
+        default=datasets,
+        metavar="A,B",
+        help="default: cifar10,fmnist",
+    )
+    add_models(parser, LE)
+    add_output(parser, output)
+
+
+def add_rounds(parser: argparse.ArgumentParser) -> None:
+    """Add `--rounds`."""
+    parser.add_argument(
+        "--rounds",
+        type=count,
+        default=3,
+        metavar="N",
+        help="turns per timing, of which the median counts; default: 3",
+    )
+
+
+def add_folders(parser: argparse.ArgumentParser, output: Path | None) -> None:
+    """Add `--data-dir` and `--output`."""
+    parser.add_argument(
+        "--data-dir", type=Path, metavar="DIR", help="a folder with the data set's official files"
+    )
+    add_output(parser, output)
+
+
+def add_output(parser: argparse.ArgumentParser, output: Path | None) -> None:
+    """Add `--output` with its default."""
+    default = output or "a folder in outputs/, named for recipe and size"
+    parser.add_argument("--output", type=Path, default=output, metavar="DIR", help=f"default: {default}")
 
 
 def count(text: str) -> int:

@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+RESUME = "Repeat the command to resume from the last finished epoch."
+
 
 def start_backend(onednn: bool = True) -> None:
     """Import Keras without the backend's start-up notes, with GPU memory that grows on demand.

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 
 import hdcaps_tf as hd
 from experiments import results
-from experiments.models import MODELS
+from experiments.models import Model
 from experiments.progress import Progress
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.common import Config
@@ -23,18 +24,22 @@ class Run:
 
     Attributes:
         changes: Settings of the recipe to replace.
+        arguments: Further arguments of the model.
+        until: Stop after the first epoch whose accuracy on the leaves reaches this.
         scored_on: What `data.test` is: `"test"`, or `"validation"` for a slice of the training images.
     """
 
     dataset: str
     data: hd.data.Dataset
-    model: str
+    model: Model
     recipe: str
     epochs: int
     scale_schedule: bool = False
     seed: int = 0
     changes: Config = field(default_factory=dict)
     scored_on: str = "test"
+    arguments: Config = field(default_factory=dict)
+    until: float | None = None
 
     @property
     def squeezed(self) -> bool:
@@ -46,27 +51,43 @@ class Run:
         """The run's folder. The epochs are part of it only if they shape the schedule."""
         recipe = f"{self.recipe}-in-{self.epochs}" if self.squeezed else self.recipe
         sizes = f"{len(self.data.train)}-{len(self.data.test or ())}"
-        changes = [f"{key}-{value}" for key, value in sorted(self.changes.items())]
-        return "_".join([self.dataset, self.model, recipe, *changes, sizes, f"seed-{self.seed}"])
+        changes = [f"{key}-{value}" for key, value in sorted({**self.arguments, **self.changes}.items())]
+        return "_".join([self.dataset, self.model.name, recipe, *changes, sizes, f"seed-{self.seed}"])
+
+    def checkpoint(self, output: Path) -> Checkpoint:
+        """What the run has saved in an output folder."""
+        return Checkpoint(output / "runs" / self.name)
+
+    def arrived(self, logs: Config) -> bool:
+        """Whether an epoch with these logs ends the run early."""
+        return bool(self.until and logs[f"{self.scored_on}_{self.data.tree.level_names[-1]}"] >= self.until)
+
+    def epochs_left(self, checkpoint: Checkpoint) -> int:
+        """At most how many epochs are still to train."""
+        return (
+            0 if any(map(self.arrived, checkpoint.history)) else max(0, self.epochs - len(checkpoint.history))
+        )
 
 
 def run_all(runs: Sequence[Run], output: Path) -> list[Config]:
     """Finish each run, from wherever an earlier command left it in `output`, and return the results."""
-    left = [max(0, run.epochs - len(Checkpoint(output / "runs" / run.name).history)) for run in runs]
+    left = [run.epochs_left(run.checkpoint(output)) for run in runs]
     finished = []
     for i, run in enumerate(runs):
         done = run.epochs - left[i]
         state = "already trained" if not left[i] else f"resuming after epoch {done}" if done else "training"
-        print(f"[{i + 1}/{len(runs)}] {MODELS[run.model].title}, seed {run.seed}: {state}", flush=True)
+        print(f"[{i + 1}/{len(runs)}] {run.model.title}, seed {run.seed}: {state}", flush=True)
         finished.append(_finish(run, output, later_epochs=sum(left[i + 1 :])))
     return finished
 
 
-def build(name: str, tree: hd.LabelTree, image_shape: tuple[int, ...], seed: int = 0) -> hd.TreeClassifier:
+def build(
+    model: Model, tree: hd.LabelTree, image_shape: tuple[int, ...], seed: int = 0, **arguments: Any
+) -> hd.TreeClassifier:
     """A new model whose weights depend only on the seed."""
     keras.utils.clear_session()
     keras.utils.set_random_seed(seed)
-    return MODELS[name].build(tree, image_shape)
+    return model.build(tree, image_shape, **arguments)
 
 
 def trainable_params(model: keras.Model) -> int:
@@ -75,16 +96,16 @@ def trainable_params(model: keras.Model) -> int:
 
 
 def _finish(run: Run, output: Path, later_epochs: int) -> Config:
-    data, test, folder = run.data, run.data.test, output / "runs" / run.name
+    data, test, checkpoint = run.data, run.data.test, run.checkpoint(output)
     if test is None:
         raise ValueError(f"{run.dataset} has no test split to score.")
-    model = build(run.model, data.tree, data.image_shape, run.seed)
-    recipe = replace(hd.recipes.get(run.recipe), **run.changes)
+    model = build(run.model, data.tree, data.image_shape, run.seed, **run.arguments)
+    recipe = replace(hd.recipes.get(run.recipe, model), **run.changes)
     settings = run_settings(model, data, recipe, run.epochs, run.scale_schedule, run.seed)
-    checkpoint = Checkpoint(folder)
     checkpoint.require(settings)
-    if len(checkpoint.history) < run.epochs:
-        shown = [f"{run.scored_on}_{name}" for name in (*data.tree.level_names, "exact_match")]
+    if run.epochs_left(checkpoint):
+        names = [*data.tree.level_names, *["exact_match"] * (data.tree.depth > 1)]
+        shown = [f"{run.scored_on}_{name}" for name in names]
         hd.train(
             model,
             data,
@@ -92,11 +113,11 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
             run.epochs,
             scale_schedule=run.scale_schedule,
             callbacks=[_Scores(run, test), Progress(later_epochs, shown)],
-            checkpoint_dir=folder,
+            checkpoint_dir=checkpoint.path.parent,
             seed=run.seed,
             verbose=0,
         )
-        checkpoint = Checkpoint(folder)
+        checkpoint = run.checkpoint(output)
     # Every epoch was scored, so a run that went further still answers for fewer epochs.
     history = [
         {key: round(value, 7) for key, value in logs.items()} for logs in checkpoint.history[: run.epochs]
@@ -104,10 +125,11 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
     prefix = f"{run.scored_on}_"
     result = {
         "dataset": run.dataset,
-        "model": run.model,
+        "model": run.model.name,
         "recipe": run.recipe,
         **({"changes": run.changes} if run.changes else {}),
-        "epochs": run.epochs,
+        **({"arguments": run.arguments} if run.arguments else {}),
+        "epochs": len(history),
         "recipe_epochs": recipe.epochs,
         "scale_schedule": run.squeezed,
         "train_size": len(data.train),
@@ -120,7 +142,7 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
         "environments": [entry for entry in checkpoint.environments if entry["from_epoch"] <= run.epochs],
         "history": history,
     }
-    results.write(output / f"{run.name}_{run.epochs}-epochs.json", result)
+    results.write(output / f"{run.name}_{len(history)}-epochs.json", result)
     return result
 
 
@@ -134,7 +156,7 @@ class _Scores(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Config) -> None:
         images, labels = self.split.arrays()
         scores = self.model.predict(images, _SCORING_BATCH_SIZE, verbose=0)
-        ways = {"": (scores, False), "best_path_": (scores, True)}
+        ways = {"": (scores, False), **({"best_path_": (scores, True)} if self.split.tree.depth > 1 else {})}
         # Only the fast recipe trains on mirror images.
         if self.run.recipe == "fast" and self.run.data.mirror and epoch + 1 == self.run.epochs:
             mirrored = self.model.predict(images[:, :, ::-1], _SCORING_BATCH_SIZE, verbose=0)
@@ -142,3 +164,4 @@ class _Scores(keras.callbacks.Callback):
         for way, (values, best_path) in ways.items():
             report = hd.metrics.report(self.split.tree, labels, values, best_path=best_path)
             logs.update({f"{self.run.scored_on}_{way}{key}": value for key, value in report.items()})
+        self.model.stop_training = self.run.arrived(logs)

@@ -10,8 +10,8 @@ from experiments import options, process
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
-    chosen = options.parse("table1", __doc__, ["fmnist", "cifar10", "cifar100"], argv)
-    with process.reporting_errors("table1", "Repeat the command to resume from the last finished epoch."):
+    chosen = options.parse("table1", __doc__, options.TABLE1_DATASETS, argv)
+    with process.reporting_errors("table1", process.RESUME):
         process.start_backend()
         from experiments import tables
 

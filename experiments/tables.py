@@ -1,109 +1,92 @@
-"""A table of measured beside published numbers, as CSV, Markdown and LaTeX."""
+"""The table commands' work: train each row, and set its scores beside the published ones."""
 
 import json
-import re
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 from tabulate import tabulate
 
 import hdcaps_tf as hd
 from experiments import published, runner
-from experiments.models import MODELS
+from experiments.models import HD, Model, Paper
 from experiments.options import QUICK_TEST_SIZE
+from experiments.sheet import Sheet, number
 from hdcaps_tf.common import Config
-from hdcaps_tf.files import write_text
 
-METRICS = ["coarse", "medium", "fine", "mAP", "hP", "hR", "hF1", "consistency", "exact_match"]
-
-_SHOWN = ["params_millions", *METRICS]
 _FURTHER_ROWS = {"best_path": "by best path", "mirror": "mean with mirror image", "published": "published"}
 _BUDGET = ["recipe", "epochs", "train_size", "seeds"]
-_HEADERS = [
-    "Model",
-    "Source",
-    "Params (M)",
-    "Coarse",
-    "Medium",
-    "Fine",
-    *METRICS[3:7],
-    "Consistency",
-    "Exact match",
-]
+_VALIDATION_SHARE = 0.1
 
 
-def make(program: str, options: Namespace) -> None:
+def make(program: str, options: Namespace, paper: Paper = HD) -> None:
     """Run a table command: train what is missing, then write and print the table."""
-    source = hd.datasets.info(options.dataset)
     if options.params_only:
-        models = (runner.build(name, source.tree, source.image_shape) for name in options.models)
-        counts = map(runner.trainable_params, models)
-        rows = [_row(options.dataset, name, n) for name, n in zip(options.models, counts, strict=True)]
-        table, caption = _with_published(rows), f"{source.title}: parameter counts only; nothing was trained."
+        sheet = parameters(options.dataset, options.models, paper)
     else:
-        results = runner.run_all(_runs(options), options.output)
-        table, caption = from_results(results), describe(results)
-    stem = options.output / f"{program}_{options.dataset}"
-    write_text(stem.with_suffix(".csv"), table.to_csv(index=False, float_format="%.2f", lineterminator="\n"))
-    write_text(stem.with_suffix(".md"), markdown(table, caption))
-    write_text(stem.with_suffix(".tex"), latex(table, caption))
-    print(f"\n{markdown(table, caption)}\nWritten to {stem}.csv, .md and .tex")
+        data = _load(options)
+        runs = plan(options, data.flat() if paper.flat else data, paper)
+        sheet = from_results(runner.run_all(runs, options.output), paper)
+    sheet.publish(options.output / f"{program}_{options.dataset}")
 
 
-def from_results(results: Sequence[Config]) -> pd.DataFrame:
+def parameters(dataset: str, names: Sequence[str], paper: Paper) -> Sheet:
+    """The parameter count of each model. It needs no image."""
+    source, models = hd.datasets.info(dataset), [paper.models[name] for name in names]
+    tree = hd.LabelTree.flat(source.tree.num_leaves) if paper.flat else source.tree
+    counts = (runner.trainable_params(runner.build(model, tree, source.image_shape)) for model in models)
+    rows = [_row(dataset, model, count) for model, count in zip(models, counts, strict=True)]
+    return _sheet(rows, replace(paper, columns={}), f"{source.title}: parameter counts; nothing was trained.")
+
+
+def from_results(results: Sequence[Config], paper: Paper = HD) -> Sheet:
     """One row per model, in percent: the mean over its seeds, then the deviation and the published row."""
     rows = []
     for name in dict.fromkeys(result["model"] for result in results):
         seeds = [result for result in results if result["model"] == name]
         first, scores = seeds[0], 100 * pd.DataFrame([result["scores"] for result in seeds])
+        budget = ("recipe", "epochs", "train_size", "test_size", "scale_schedule")
         rows.append(
             {
-                **_row(first["dataset"], name, first["trainable_params"]),
-                **scores[METRICS].mean(),
-                **{
-                    key: first[key]
-                    for key in ("recipe", "epochs", "train_size", "test_size", "scale_schedule")
-                },
+                **_row(first["dataset"], paper.models[name], first["trainable_params"]),
+                **{key: first[key] for key in budget},
                 "seeds": len(seeds),
+                **first.get("arguments", {}),
                 **scores.mean(),
                 **(scores.std().add_suffix("_std") if len(seeds) > 1 else {}),
             }
         )
-    return _with_published(rows)
-
-
-def describe(results: Sequence[Config]) -> str:
-    """The budget of these runs, in words. It says so if they were shortened."""
-    first, seeds = results[0], len({result["seed"] for result in results})
-    length = f"{first['epochs']} epoch{'s' * (first['epochs'] > 1)}"
-    if first["recipe"] == "paper" and first["epochs"] < first["recipe_epochs"]:
-        how = "squeezed into" if first["scale_schedule"] else "stopped after"
-        length = f"shortened: its {first['recipe_epochs']} epochs {how} {first['epochs']}"
-    return (
+    chosen = {
+        f" {paper.models[result['model']].title} has {key}={value}, chosen on a validation slice."
+        for result in results
+        for key, value in result.get("arguments", {}).items()
+    }
+    first = results[0]
+    caption = (
         f"{hd.datasets.info(first['dataset']).title}, test scores in percent. "
-        f"Measured with the {first['recipe']} recipe ({length}) "
-        f"on {first['train_size']:,} training and {first['test_size']:,} test images; "
-        f"{f'mean ± deviation of {seeds} seeds' if seeds > 1 else 'one seed'}. "
-        "Published by Noor et al. (2024) for their full schedule on all the data."
+        f"Measured {describe(results, first['test_size'])}{''.join(sorted(chosen))} "
+        f"Published by {paper.citation} for their full schedule on all the data."
     )
+    return _sheet(rows, paper, caption)
 
 
-def markdown(table: pd.DataFrame, caption: str) -> str:
-    """The table for reading, with each published row under its measured one."""
-    return f"{caption}\n\n{_render(table, 'pipe')}\n"
+def describe(results: Sequence[Config], test_size: int) -> str:
+    """The budget of these runs, in words. It says so if they were shortened."""
 
+    def each(key: str) -> str:
+        return " or ".join(map(str, sorted({result[key] for result in results})))
 
-def latex(table: pd.DataFrame, caption: str) -> str:
-    """The same as a `table*` float. It needs the booktabs package."""
-    caption = re.sub(r"([%&_#$])", r"\\\1", caption)
-    lines = [
-        r"\begin{table*}",
-        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{caption}}}",
-    ]
-    return "\n".join([*lines, _render(table, "latex_booktabs"), r"\end{table*}", ""]).replace("±", r"$\pm$")
+    first, seeds = results[0], len({result["seed"] for result in results})
+    length = f"{each('epochs')} epoch{'s' * (each('epochs') != '1')}"
+    if first["recipe"] == "paper" and any(result["epochs"] < result["recipe_epochs"] for result in results):
+        how = "squeezed into" if first["scale_schedule"] else "stopped after"
+        length = f"shortened: its {each('recipe_epochs')} epochs {how} {each('epochs')}"
+    return (
+        f"with the {first['recipe']} recipe ({length}) "
+        f"on {first['train_size']:,} training and {test_size:,} test images; "
+        f"{f'mean ± deviation of {seeds} seeds' if seeds > 1 else 'one seed'}."
+    )
 
 
 def trials(results: Sequence[Config]) -> str:
@@ -121,48 +104,57 @@ def trials(results: Sequence[Config]) -> str:
     return tabulate(rows, headers, "pipe", disable_numparse=True)
 
 
-def _runs(options: Namespace) -> list[runner.Run]:
-    bundled = options.quick and options.dataset == "fmnist" and options.data_dir is None
-    data = hd.datasets.sample() if bundled else hd.datasets.load(options.dataset, options.data_dir)
+def plan(options: Namespace, data: hd.data.Dataset, paper: Paper) -> list[runner.Run]:
+    """The runs that a command asks for. A row with a searched argument first runs its trials."""
     if not options.quick and (options.train_size or 0) > len(data.train):
         raise ValueError(
             f"--train-size is {options.train_size}, but there are only {len(data.train)} images."
         )
     data = data.subset(options.train_size, QUICK_TEST_SIZE if options.quick else None)
-    epochs = options.epochs or hd.recipes.get(options.recipe).epochs
-    return [
-        runner.Run(options.dataset, data, model, options.recipe, epochs, options.scale_schedule, seed)
-        for model in options.models
-        for seed in range(options.seeds)
-    ]
+    runs = []
+    for model in map(paper.models.__getitem__, options.models):
+        epochs = options.epochs or _full_length(model, data, options.recipe)
+        run = runner.Run(options.dataset, data, model, options.recipe, epochs, options.scale_schedule)
+        if model.searched:
+            name, values = model.searched
+            held_out = data.holding_out(max(1, round(_VALIDATION_SHARE * len(data.train))))
+            tried = [replace(run, data=held_out, scored_on="validation", arguments={name: v}) for v in values]
+            print(f"Choosing the {name} of {model.title} among {values} on a slice of the training data")
+            best = max(runner.run_all(tried, options.output / "trials"), key=lambda r: r["scores"]["fine"])
+            run = replace(run, arguments=best["arguments"])
+        runs += [replace(run, seed=seed) for seed in range(options.seeds)]
+    return runs
 
 
-def _row(dataset: str, model: str, params: int) -> Config:
+def _full_length(model: Model, data: hd.data.Dataset, recipe: str) -> int:
+    return hd.recipes.get(recipe, runner.build(model, data.tree, data.image_shape)).epochs
+
+
+def _load(options: Namespace) -> hd.data.Dataset:
+    bundled = options.quick and options.dataset == "fmnist" and options.data_dir is None
+    return hd.datasets.sample() if bundled else hd.datasets.load(options.dataset, options.data_dir)
+
+
+def _row(dataset: str, model: Model, params: int) -> Config:
     """A row with the columns that every table has, in their order."""
     return {
         "dataset": hd.datasets.info(dataset).title,
-        "model": MODELS[model].title,
+        "model": model.title,
         "params_millions": params / 1e6,
-        **dict.fromkeys(METRICS, float("nan")),
+        **dict.fromkeys(HD.columns, float("nan")),
         "trainable_params": params,
         **dict.fromkeys(_BUDGET),
     }
 
 
-def _with_published(rows: list[Config]) -> pd.DataFrame:
-    return pd.DataFrame(rows).join(published.table().add_prefix("published_"), on=["dataset", "model"])
-
-
-def _render(table: pd.DataFrame, style: str) -> str:
-    def cell(row: pd.Series, column: str) -> str:
-        values = (row.get(column), row.get(f"{column}_std"))
-        return " ± ".join(f"{value:.2f}" for value in values if pd.notna(value))
-
-    lines = []
+def _sheet(rows: list[Config], paper: Paper, caption: str) -> Sheet:
+    """Add the published numbers: as further columns of the data, and to read, under each measured row."""
+    table = pd.DataFrame(rows).join(published.table(paper).add_prefix("published_"), on=["dataset", "model"])
+    shown, lines = {"params_millions": "Params (M)", **paper.columns}, []
     for _, row in table.iterrows():
-        lines.append([row["model"], "measured", *(cell(row, column) for column in _SHOWN)])
-        for prefix, source in _FURTHER_ROWS.items():
-            if pd.notna(row.get(f"{prefix}_fine")) and (prefix != "best_path" or row["recipe"] == "fast"):
-                lines.append(["", source, *(cell(row, f"{prefix}_{column}") for column in _SHOWN)])
-    alignment = ["left", "left"] + ["right"] * len(_SHOWN)
-    return tabulate(lines, _HEADERS, style, disable_numparse=True, colalign=alignment)
+        for prefix, source in {"": "measured", **_FURTHER_ROWS}.items():
+            keys = [f"{prefix}_{column}".lstrip("_") for column in shown]
+            cells = [number(row.get(key), row.get(f"{key}_std")) for key in keys]
+            if any(cells) and (prefix != "best_path" or row["recipe"] == "fast"):
+                lines.append(["" if prefix else row["model"], source, *cells])
+    return Sheet(table, caption, ["Model", "Source", *shown.values()], lines, text_columns=2)

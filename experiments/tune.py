@@ -2,12 +2,14 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from experiments import options, process
-from experiments.models import MODELS
+from experiments.models import HD, LE
+
+_PAPERS = {name: paper for paper in (LE, HD) for name in paper.models}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -16,14 +18,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("trials", nargs="*", type=_trial, metavar="NAME=VALUE,...", help="changes to try; 'default' for none")
     add("--dataset", default="cifar10", help="default: %(default)s")
-    add("--model", choices=list(MODELS), default="hd-capsnet", help="default: %(default)s")
+    add("--model", choices=sorted(_PAPERS), default="hd-capsnet", help="default: %(default)s")
     add("--epochs", type=options.count, default=3, metavar="N", help="default: %(default)s")
     add("--train-size", type=options.count, metavar="N", help="default: all but the validation slice")
     add("--validation-size", type=options.count, default=5000, metavar="N", help="default: %(default)s")
-    add("--data-dir", type=Path, metavar="DIR", help="a folder with the data set's official files")
-    add("--output", type=Path, default=Path("outputs", "tune"), metavar="DIR", help="default: %(default)s")
+    options.add_folders(parser, Path("outputs", "tune"))
     chosen = parser.parse_args(argv)
-    with process.reporting_errors("tune", "Repeat the command to resume."):
+    with process.reporting_errors("tune", process.RESUME):
         process.start_backend()
         _run(chosen)
 
@@ -37,12 +38,11 @@ def _run(chosen: argparse.Namespace) -> None:
     for name in (name for trial in chosen.trials for name in trial):
         look_up("setting", name, {key: v for key, v in defaults.items() if isinstance(v, int | float)})
     data = hd.datasets.load(chosen.dataset, chosen.data_dir)
-    validation, rest = data.train.partition(chosen.validation_size)
-    data = replace(data, train=rest.subset(chosen.train_size), test=validation)
+    paper = _PAPERS[chosen.model]
+    data = (data.flat() if paper.flat else data).holding_out(chosen.validation_size).subset(chosen.train_size)
+    model = paper.models[chosen.model]
     runs = [
-        runner.Run(
-            chosen.dataset, data, chosen.model, "fast", chosen.epochs, changes=trial, scored_on="validation"
-        )
+        runner.Run(chosen.dataset, data, model, "fast", chosen.epochs, changes=trial, scored_on="validation")
         for trial in chosen.trials or [{}]
     ]
     print(f"\n{tables.trials(runner.run_all(runs, chosen.output))}")

@@ -6,7 +6,8 @@ import pytest
 from helpers import Tiny
 
 import hdcaps_tf as hd
-from experiments import charts, figures, models, results, tune
+from experiments import charts, figures, models, published, results, time_to_accuracy, tune
+from experiments.benchmark import epochs
 
 
 @pytest.fixture
@@ -30,6 +31,38 @@ def test_tune_scores_each_trial_on_training_images_alone(trials, tmp_path, capsy
 def test_tune_names_the_valid_settings(trials):
     with pytest.raises(SystemExit, match="muon_rate"):
         trials("speed=4")
+
+
+@pytest.mark.parametrize(("dataset", "epoch"), [("fmnist", 51), ("cifar10", 72), ("cifar100", 174)])
+def test_the_authors_curve_first_reaches_their_table(dataset, epoch):
+    assert epochs.first_epoch_at(published.curve(dataset), published.score(dataset)) == epoch
+
+
+def test_time_to_accuracy_counts_the_shortest_whole_run_that_gets_there(monkeypatch):
+    curves = [[0.8], [0.92, 0.91], [0.8, 0.92, 0.9122], [0.92] * 4]
+    runs = [{"epochs": len(curve), "history": [{"test_fine": v} for v in curve]} for curve in curves]
+    timing = {"dataset": "cifar10", "train_size": 50_000, "epoch_seconds": {"plain": 100, "fast": 40}}
+    monkeypatch.setattr(results, "committed", lambda *_, **__: runs)
+    assert "**60.0x**" in epochs.markdown([timing])
+    del runs[2:]
+    assert "not reached" in epochs.markdown([timing])
+
+
+def test_time_to_accuracy_times_both_recipes(monkeypatch, tmp_path, sample):
+    def plain(tree, shape, _):
+        model = Tiny(tree, shape)
+        model.compile()
+        return model
+
+    monkeypatch.setattr(Tiny, "capsule_dims", None, raising=False)
+    monkeypatch.setitem(models.MODELS, "hd-capsnet", replace(models.MODELS["hd-capsnet"], build=Tiny))
+    monkeypatch.setattr(epochs, "plain_hd_capsnet", plain)
+    monkeypatch.setattr(hd.datasets, "load", lambda *_: sample)
+    time_to_accuracy.main(f"--dataset fmnist --steps 4 --rounds 3 --output {tmp_path}".split())
+    result = results.read(tmp_path / "fmnist.json")
+    assert (result["images_per_turn"], result["recipes"]["fast"]["batch_sizes"]) == (100, [25, 25])
+    for key, seconds in result["epoch_seconds"].items():
+        assert seconds == sorted(turn[key] for turn in result["turns"])[1] > 0
 
 
 def test_the_figure_shows_the_committed_run_and_the_authors(tmp_path):

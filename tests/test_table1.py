@@ -118,7 +118,20 @@ def test_errors(command, capsys, arguments, message):
     assert stop.value.code != 0 and message in f"{stop.value.code} {capsys.readouterr().err}"
 
 
-@pytest.mark.parametrize("program", ["table1", "benchmark", "tune", "figures"])
+@pytest.mark.parametrize(
+    "program",
+    [
+        "table1",
+        "benchmark",
+        "tune",
+        "figures",
+        "time_to_accuracy",
+        "le_accuracy",
+        "le_parameters",
+        "le_timing",
+        "le_affnist",
+    ],
+)
 def test_help_imports_no_heavy_package(program):
     arguments = [sys.executable, "-X", "importtime", "-m", f"experiments.{program}", "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

@@ -12,8 +12,7 @@ from experiments.benchmark.remote import Remote
 from hdcaps_tf import device
 from hdcaps_tf.common import Config
 
-# A training step computes the products of the forward pass, and twice as many for the gradients.
-_PASSES = {"fit": 3, "predict": 1}
+TASKS = ("fit", "predict")
 _COSTS = {
     "First step, s": ("first_step_seconds", ".1f"),
     "Peak memory, GB": ("peak_memory_gb", ".1f"),
@@ -70,7 +69,8 @@ def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Confi
     with ExitStack() as stack:
         names = ("plain", "default", "float32") if device.has_bfloat16() else ("plain", "default")
         remotes = {name: stack.enter_context(Remote(name, CASES[case])) for name in names}
-        for task, passes in _PASSES.items():
+        for task in TASKS:
+            flops = remotes["plain"].call("flops", task)
             first_step = {name: remote.call("warm_up", task) for name, remote in remotes.items()}
             for source in worker.sources():
                 turns = [
@@ -87,7 +87,7 @@ def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Confi
                             "ratio": round(speed / median(turn["plain"] for turn in turns), 3),
                             "first_step_seconds": round(first_step[name], 2),
                             "peak_memory_gb": round(facts["peak_memory_gb"], 2),
-                            "matmul_share": round(speed * passes * facts["flops"] / rates[facts["dtype"]], 3),
+                            "matmul_share": round(speed * flops / rates[facts["dtype"]], 3),
                             "turns": [round(turn[name], 1) for turn in turns],
                         }
                     )

@@ -5,6 +5,7 @@ input capsules. It shares the loss and the metrics with the library's model, so 
 The tests also use it as the answer that the tuned model must equal.
 """
 
+import math
 from collections.abc import Sequence
 
 import keras
@@ -59,3 +60,17 @@ def plain_hd_capsnet(tree: hd.LabelTree, image_shape: Shape, capsule_dims: Seque
         keras.optimizers.Adam(), hd.losses.HierarchicalLoss(tree), metrics=hd.metrics.paper_metrics(tree)
     )
     return model
+
+
+def forward_flops(model: keras.Model) -> int:
+    """The operations in the products of one image's forward pass through a plain model."""
+
+    def uses(layer: layers.Layer) -> int:
+        """A convolution applies its kernel at every pixel, any other layer once."""
+        if isinstance(layer, layers.Conv2DTranspose):
+            return math.prod(layer.input.shape[1:3])
+        return math.prod(layer.output.shape[1:3]) if isinstance(layer, layers.Conv2D) else 1
+
+    return 2 * sum(
+        math.prod(layer.kernel.shape) * uses(layer) for layer in model.layers if hasattr(layer, "kernel")
+    )

@@ -1,6 +1,5 @@
 """One contender at one shape. Each lives in a process of its own, so that its peak memory is its own."""
 
-import math
 import resource
 import sys
 import time
@@ -11,8 +10,10 @@ import keras
 import numpy as np
 
 import hdcaps_tf as hd
+from experiments.benchmark import plain
 from experiments.benchmark.cases import Case
-from experiments.benchmark.plain import plain_hd_capsnet
+from experiments.benchmark.plain_le import PlainLECapsNet
+from experiments.models import HD, LE
 from hdcaps_tf import device
 from hdcaps_tf.common import Config
 from hdcaps_tf.data import feed
@@ -25,18 +26,23 @@ class Contender:
 
     def __init__(self, name: str, case: Case) -> None:
         keras.utils.set_random_seed(0)
-        tree = hd.LabelTree.from_parents([np.arange(b) % a for a, b in pairwise(case.level_sizes)])
+        parents = [np.arange(b) % a for a, b in pairwise(case.level_sizes)]
+        tree = hd.LabelTree.from_parents(parents) if parents else hd.LabelTree.flat(case.level_sizes[0])
         count = case.batch_size * case.steps * _PREDICT_STEPS_PER_FIT_STEP
         self.case = case
         self.images = np.random.default_rng(0).integers(256, size=(count, *case.image_shape), dtype="uint8")
         # The dtype that our `fit` gives to arrays, so that one trace serves both kinds of input.
         self.labels = np.arange(count, dtype="int32") % tree.num_leaves
         start = time.perf_counter()
-        if name == "plain":
-            self.model = plain_hd_capsnet(tree, case.image_shape, case.capsule_dims)
+        if name == "plain" and parents:
+            self.model = plain.plain_hd_capsnet(tree, case.image_shape, case.capsule_dims)
+        elif name == "plain":
+            self.model = PlainLECapsNet(tree.num_leaves, case.image_shape)
         else:
+            row = (HD if parents else LE).models[case.model]
+            sizes = {"capsule_dims": case.capsule_dims} if parents else {}
             precision = "auto" if name == "default" else name
-            self.model = hd.HDCapsNet(tree, case.image_shape, case.capsule_dims, precision=precision)
+            self.model = row.build(tree, case.image_shape, precision=precision, **sizes)
             self.model.compile()
         self.build_seconds = time.perf_counter() - start
 
@@ -50,17 +56,20 @@ class Contender:
         return steps * self.case.batch_size / self._time(task, source, steps)[-1]
 
     def facts(self) -> Config:
-        """The dtype, the operations in one image's forward pass, and the peak memory so far."""
+        """The dtype, and the peak memory so far."""
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        convolutions = [layer for layer in self.model.layers if isinstance(layer, keras.layers.Conv2D)]
-        # A convolution applies its kernel at every pixel, a capsule layer once.
-        products = sum(
-            math.prod(layer.kernel.shape)
-            * (math.prod(layer.output.shape[1:3]) if layer in convolutions else 1)
-            for layer in self.model.layers
-            if hasattr(layer, "kernel")
+        policy = keras.DTypePolicy(getattr(self.model, "policy", "float32"))
+        return {"dtype": policy.compute_dtype, "peak_memory_gb": peak / 1e9}
+
+    def flops(self, task: str) -> int:
+        """The operations that the plain model spends on one image."""
+        forward = plain.forward_flops(self.model)
+        if task == "predict":
+            return forward
+        # The gradients take twice the products of the forward pass.
+        return 3 * (
+            forward + (plain.forward_flops(self.model.decoder) if hasattr(self.model, "decoder") else 0)
         )
-        return {"dtype": convolutions[0].compute_dtype, "flops": 2 * products, "peak_memory_gb": peak / 1e9}
 
     def _time(self, task: str, source: str, steps: int) -> list[float]:
         """The seconds from the call to the end of each step.

@@ -1,17 +1,27 @@
-"""The numbers of Noor et al. (2024): their Tables 1 and 2, and the test accuracies in their training logs."""
+"""The tables of both papers, and the test accuracies in the training logs of Noor et al. (2024)."""
 
 from pathlib import Path
 
 import pandas as pd
 
 import hdcaps_tf as hd
+from experiments.models import HD, Paper
 
 _FOLDER = Path(__file__).parent
 
+# From the text of the LE-CapsNet paper: its speed as a multiple of CapsNet's, and accuracies on affNIST.
+LE_SPEEDUPS = {"fit": 2.4, "predict": 4.0}
+AFFNIST = {"capsnet": 90.52, "le-capsnet": 94.37}
 
-def table() -> pd.DataFrame:
+
+def table(paper: Paper = HD) -> pd.DataFrame:
     """Every printed row, in percent, indexed by data set and model."""
-    return pd.read_csv(_FOLDER / "published_hd.csv", index_col=["dataset", "model"])
+    printed = pd.read_csv(_FOLDER / f"published_{paper.key}.csv")
+    if "dataset" not in printed:
+        printed = pd.wide_to_long(printed, ["accuracy", "params_millions"], "model", "dataset", "_", r"\w+")
+        printed = printed.rename(columns={"accuracy": "fine"}).reset_index()
+        printed["dataset"] = [hd.datasets.info(name).title for name in printed["dataset"]]
+    return printed.set_index(["dataset", "model"])
 
 
 def score(dataset: str, column: str = "fine") -> float:

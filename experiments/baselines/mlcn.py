@@ -1,0 +1,66 @@
+"""The multi-lane capsule network (do Rosario et al. 2019).
+
+The LE-CapsNet paper quotes this row, and no released setting has both of its parameter counts. Thirty of
+the deeper lanes with 48 filters come within 2% of them; that choice is a guess. The convolutions start from
+He's initialisation: under Keras's default the capsules start too short for any gradient to pass.
+"""
+
+import math
+from typing import Any
+
+import keras
+from keras import layers
+
+import hdcaps_tf as hd
+import lecaps_tf as le
+from hdcaps_tf.common import Config, Shape, Tensor, serializable
+
+_FILTERS = 48
+_WEIGHT_OF_MEAN_PIXEL_ERROR = 0.392
+
+
+@serializable
+class MLCN(le.ReconstructingClassifier):
+    """Independent lanes, each of which gives one dimension of every class capsule."""
+
+    paper_recipe = le.recipes.PaperRecipe(
+        epochs=50, batch_size=100, decay=0.9, hard_training=False, softmax=False
+    )
+
+    def __init__(self, tree: Any, input_shape: Shape, lanes: int = 30, **kwargs: Any) -> None:
+        def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
+            rows = layers.Concatenate(axis=1, dtype="float32")(
+                [_lane(pixels, classes, dtype) for _ in range(lanes)]
+            )
+            return layers.Permute((2, 1), dtype="float32")(rows)
+
+        kwargs.setdefault("reconstruction_weight", _WEIGHT_OF_MEAN_PIXEL_ERROR / math.prod(input_shape))
+        super().__init__(tree, input_shape, encoder, le.layers.DenseDecoder, min_size=11, **kwargs)
+        self.lanes = lanes
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "lanes": self.lanes}
+
+
+def _lane(x: Tensor, classes: int, dtype: str) -> Tensor:
+    shared = {"data_format": "channels_last", "dtype": dtype}
+    options = {"kernel_initializer": "he_uniform", **shared}
+    x = hd.layers.TunedConv2D(_FILTERS, 1, **options)(x)
+    depthwise = keras.initializers.RandomNormal(stddev=1 / 6)
+    x = layers.SeparableConv2D(
+        _FILTERS,
+        6,
+        activation="relu",
+        depthwise_initializer=depthwise,
+        pointwise_initializer="he_uniform",
+        **shared,
+    )(x)
+    for _ in range(3):
+        x = hd.layers.TunedConv2D(_FILTERS, 3, padding="same", activation="relu", **options)(x)
+    x = hd.layers.PrimaryCapsules(16, dtype=dtype)(hd.layers.TunedConv2D(2 * _FILTERS, 6, 2, **options)(x))
+    # Glorot's rule for the released code's matrices, which have the shape (1, inputs, classes, 16).
+    limit = math.sqrt(6 / (x.shape[1] * (classes + 16)))
+    # With one output capsule every coupling is 1, so further routing would change nothing.
+    return hd.layers.SecondaryCapsules(
+        1, classes, 1, keras.initializers.RandomUniform(-limit, limit), dtype=dtype
+    )(x)

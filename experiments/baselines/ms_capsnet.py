@@ -1,0 +1,29 @@
+"""MS-CapsNet (Xiang et al. 2018), as the LE-CapsNet authors rebuilt it.
+
+Their version is unpublished. The ReLU at the end of each scale, and the lack of dropout, are guesses.
+"""
+
+from typing import Any
+
+import keras
+
+import hdcaps_tf as hd
+import lecaps_tf as le
+from hdcaps_tf.common import Shape, Tensor, serializable
+from lecaps_tf.layers import blocks, generator
+
+
+@serializable
+class MSCapsNet(le.ReconstructingClassifier):
+    """LE-CapsNet's three scales, each cut into 30 primary capsules per position, and the dense decoder."""
+
+    def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
+        def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
+            stem = blocks.stem(dtype)(pixels)
+            scales = [
+                keras.Sequential([*layers, hd.layers.PrimaryCapsules(dim, dtype=dtype)])(stem)
+                for layers, dim in zip(generator.scales(dtype), generator.CAPSULE_DIMS, strict=True)
+            ]
+            return le.layers.ClassCapsules(classes, dtype=dtype)(scales)
+
+        super().__init__(tree, input_shape, encoder, le.layers.DenseDecoder, min_size=17, **kwargs)
