@@ -9,9 +9,10 @@ from tabulate import tabulate
 
 import hdcaps_tf as hd
 from experiments import published, results, tables
-from experiments.benchmark import compare
+from experiments.benchmark import compare, epochs
 from experiments.benchmark.cases import CASES
-from experiments.models import MODELS
+from experiments.models import LE, MODELS
+from experiments.options import TABLE1_DATASETS
 from hdcaps_tf.files import write_text
 
 BLOCK = re.compile(r"<!-- generated: (.+?) -->\n.*?<!-- end -->", re.DOTALL)
@@ -27,8 +28,8 @@ def fill(text: str) -> str:
     return BLOCK.sub(block, text)
 
 
-def _table1(dataset: str, recipe: str, epochs: str) -> str:
-    runs = results.committed("table1", dataset=dataset, recipe=recipe, epochs=int(epochs))
+def _table1(dataset: str, recipe: str, length: str) -> str:
+    runs = results.committed("table1", dataset=dataset, recipe=recipe, epochs=int(length))
     runs.sort(key=lambda run: list(MODELS).index(run["model"]))
     return tables.from_results(runs).markdown()
 
@@ -40,11 +41,49 @@ def _curves(*spans: str) -> str:
         dataset, first, last = re.split("[:-]", span)
         curves = (results.curve(results.longest(dataset, "paper") or {}), published.curve(dataset))
         ours, theirs = (curve.loc[list(range(int(first), int(last) + 1))].mean() for curve in curves)
-        epochs = f"{first} to {last}"
         rows.append(
-            [hd.datasets.info(dataset).title, epochs, f"{ours:.2f}", f"{theirs:.2f}", f"{ours - theirs:+.2f}"]
+            [
+                hd.datasets.info(dataset).title,
+                f"{first} to {last}",
+                f"{ours:.2f}",
+                f"{theirs:.2f}",
+                f"{ours - theirs:+.2f}",
+            ]
         )
     return _table(rows, ["Data set", "Epochs", "Ours", "The authors' log (published)", "Difference"])
+
+
+def _headline() -> str:
+    """The longest run of the fast recipe on each data set, beside the paper's row."""
+    rows = []
+    for dataset in TABLE1_DATASETS:
+        if run := results.longest(dataset, "fast"):
+            ours = [
+                f"{100 * run['scores'][key]:.2f}" for key in ("fine", "exact_match", "best_path_exact_match")
+            ]
+            fine, exact = (f"{published.score(dataset, key):.2f}" for key in ("fine", "exact_match"))
+            length = f"{run['epochs']} / {len(published.curve(dataset))}"
+            rows.append(
+                [
+                    hd.datasets.info(dataset).title,
+                    length,
+                    f"{ours[0]} / {fine}",
+                    f"{ours[1]} / {exact}",
+                    ours[2],
+                ]
+            )
+    return _table(rows, ["Ours / published", "Epochs", "Fine accuracy", "Exact match", "Ours by best path"])
+
+
+def _le_parameters() -> str:
+    names = [name for name, model in LE.models.items() if not model.searched]
+    counts = [tables.parameters(dataset, names, LE).data for dataset in ("fmnist", "cifar10")]
+    cells = [
+        [f"{row.trainable_params:,} ({row.published_params_millions} M)" for row in table.itertuples()]
+        for table in counts
+    ]
+    rows = [list(row) for row in zip(counts[0]["model"], *cells, strict=True)]
+    return _table(rows, ["Trainable parameters (published)", "28x28x1", "32x32x3"])
 
 
 def _speedups() -> str:
@@ -79,6 +118,9 @@ def _table(rows: list[list], headers: list[str]) -> str:
 _BLOCKS: dict[str, Callable[..., str]] = {
     "table1": _table1,
     "curves": _curves,
+    "headline": _headline,
+    "time-to-accuracy": lambda: epochs.markdown(results.committed("time-to-accuracy")),
+    "le-parameters": _le_parameters,
     "speedups": _speedups,
     "benchmark": _benchmark,
     "shapes": _shapes,

@@ -35,7 +35,7 @@ def train(
 
     Args:
         model: The model. Its optimiser, loss and metrics are replaced by the recipe's.
-        data: The data set. Its test split is not read.
+        data: The data set. Its test split is not read. A model of one level learns its leaves.
         recipe: A name in `hd.recipes.RECIPES`, or a recipe object with your own settings.
         epochs: How long to train. The default is the recipe's full length.
         scale_schedule: Squeeze the paper's schedules into `epochs` instead of cutting them short.
@@ -51,6 +51,8 @@ def train(
     """
     if not isinstance(data, Dataset):
         raise TypeError("`data` must be a Dataset, such as `hd.data.Dataset(hd.data.Split(tree, x, y))`.")
+    if model.tree.sizes == (data.tree.num_leaves,):
+        data, validation = data.flat(), validation and validation.flat()
     model.tree.require_same_ids(data.tree, "the model", "the data")
     recipe = recipes.get(recipe, model)
     epochs = positive_int("epochs", recipe.epochs if epochs is None else epochs)

@@ -125,7 +125,7 @@ class Stop(keras.callbacks.Callback):
 
 @pytest.mark.both
 def test_hard_training_restarts_and_resumes_across_the_rounds(tmp_path):
-    data = hd.data.Dataset(hd.data.Split(tree_of(4), *random_data(tree_of(4), 8)))
+    data = hd.data.Dataset(hd.data.Split(tree_of(2, 4), *random_data(tree_of(4), 8)))
     recipe = replace(TinyDecoding.paper_recipe, epochs=4, decay=0.5)
 
     def train(folder, *callbacks):
