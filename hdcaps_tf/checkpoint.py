@@ -65,7 +65,9 @@ class Checkpoint:
             if "." not in key or key.partition(".")[0] not in keys
         ]
         if keys == ["schedule_epochs"]:
-            changes.append("a schedule that fills its epochs, as the fast recipe's does, cannot be extended")
+            changes.append(
+                "a schedule that fills its epochs, as the fast recipe's does, cannot be extended or cut"
+            )
         if self.history and changes:
             raise ValueError(
                 f"{self.path.parent} holds a run with other settings: {'; '.join(changes)}. "

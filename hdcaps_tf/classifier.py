@@ -13,7 +13,7 @@ from hdcaps_tf.data import feed
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
 from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
 from hdcaps_tf.metrics import LevelAccuracy, paper_metrics
-from hdcaps_tf.optimizers import FusedAdam
+from hdcaps_tf.optimizers import FusedAdam, Muon
 from hdcaps_tf.tree import LabelTree, as_tree
 
 _ACCURACY_NAMES = ("accuracy", "acc")
@@ -135,6 +135,12 @@ class TreeClassifier(keras.Model):
         if not self.compiled:
             raise ValueError(
                 "Call `model.compile()` before `fit`. With no arguments it is the paper's set-up."
+            )
+        optimizer = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        if isinstance(optimizer, Muon) and optimizer.spent:
+            raise ValueError(
+                "The learning rate has fallen to zero, as it does at the end of the fast recipe, so `fit` "
+                "would learn nothing. Call `model.compile(...)` with a new optimiser first."
             )
         data = self._checked(x, y, sample_weight, labelled=True)
         if validation_data is not None:

@@ -1,7 +1,8 @@
 """Type names, registration and argument checks that the whole package shares."""
 
+import math
 from collections.abc import Iterator, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 import keras
@@ -33,6 +34,21 @@ def positive_int(name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"`{name}` must be a whole number of at least 1. Received: {value!r}")
     return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """Return the argument `name` as a float, or raise if it is not a finite number above 0."""
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"`{name}` must be a number above 0. Received: {value!r}")
+    return float(value)
+
+
+def from_zero(name: str, value: Any, below: float = math.inf) -> float:
+    """Return the argument `name` as a float, or raise if it is not a number from 0 up to `below`."""
+    if not (isinstance(value, Real) and 0 <= float(value) < below):
+        limit = f" and below {below}" if below < math.inf else ""
+        raise ValueError(f"`{name}` must be a number of at least 0{limit}. Received: {value!r}")
+    return float(value)
 
 
 def look_up(kind: str, name: str, choices: Mapping[str, T]) -> T:

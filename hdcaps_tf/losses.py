@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hdcaps_tf.common import Config, Tensor, serializable
+from hdcaps_tf.common import Config, Tensor, from_zero, positive, serializable
 from hdcaps_tf.layers.level_weights import LevelWeights, initial_level_weights
 from hdcaps_tf.targets import bad_label_alarm, level_targets, parents_of
 from hdcaps_tf.tree import LabelTree, as_tree
@@ -184,12 +184,9 @@ class LevelCrossEntropy(TreeLoss):
         **kwargs: Any,
     ) -> None:
         super().__init__(tree, level_weights, **{"name": "level_cross_entropy", **kwargs})
-        if not 0 <= label_smoothing < 1 or (scale is not None and scale <= 0) or consistency_weight < 0:
-            raise ValueError(
-                "LevelCrossEntropy needs 0 <= label_smoothing < 1, a positive scale and a consistency_weight "
-                f"from 0 up. Received: {label_smoothing}, {scale} and {consistency_weight}"
-            )
-        self.scale, self.label_smoothing, self.consistency_weight = scale, label_smoothing, consistency_weight
+        self.scale = None if scale is None else positive("scale", scale)
+        self.label_smoothing = from_zero("label_smoothing", label_smoothing, below=1)
+        self.consistency_weight = from_zero("consistency_weight", consistency_weight)
 
     def level_loss(self, level: int, targets: list[Tensor], scores: list[Tensor]) -> Tensor:
         smooth = (1 - self.label_smoothing) * targets[level] + self.label_smoothing / self.tree.sizes[level]

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from hdcaps_tf import device
-from hdcaps_tf.common import Config, Tensor, positive_int, serializable
+from hdcaps_tf.common import Config, Tensor, from_zero, positive, positive_int, serializable
 
 _SIZE_AT_ADAM_RATE = 0.1
 
@@ -32,6 +32,8 @@ class FusedAdam(keras.optimizers.Optimizer):
         epsilon: float = 1e-7,
         **kwargs: Any,
     ) -> None:
+        if isinstance(learning_rate, int | float):
+            learning_rate = from_zero("learning_rate", learning_rate)
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
@@ -95,7 +97,8 @@ class Muon(FusedAdam):
         orthogonal_steps: The number of Newton-Schulz iterations.
         rescale: Make the rates relative steps. Before each update a kernel is scaled to the norm
             `sqrt(filters)`. Before the first, capsule matrices are scaled to the size that suits their
-            layer, and their rate goes with that size. This suits training from scratch.
+            layer, and their rate goes with that size. This suits training from scratch. It undoes
+            any `weight_decay` of the kernels.
         **kwargs: The other arguments of `FusedAdam`.
     """
 
@@ -109,7 +112,8 @@ class Muon(FusedAdam):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **{"beta_2": 0.99, **kwargs})
-        self.adam_ratio, self.momentum, self.rescale = adam_ratio, momentum, rescale
+        self.adam_ratio, self.rescale = from_zero("adam_ratio", adam_ratio), rescale
+        self.momentum = from_zero("momentum", momentum, below=1)
         self.orthogonal_steps = positive_int("orthogonal_steps", orthogonal_steps)
 
     def build(self, variables: list[keras.Variable]) -> None:
@@ -144,6 +148,11 @@ class Muon(FusedAdam):
         step = ops.reshape(orthogonalize(direction, self.orthogonal_steps), variable.shape)
         kernel = variable * (filters**0.5 / _norm(variable)) if self.rescale else variable
         self.assign(variable, kernel - rate * step)
+
+    @property
+    def spent(self) -> bool:
+        """Whether its schedule has run down to zero, so that further steps would change nothing."""
+        return bool(self.iterations > 0 and self.learning_rate == 0)
 
     def get_config(self) -> Config:
         return {
@@ -190,7 +199,8 @@ class WarmupLinearDecay(keras.optimizers.schedules.LearningRateSchedule):
     """A rate that rises to `peak` over the first `warmup` share of `steps`, then falls to zero."""
 
     def __init__(self, peak: float, steps: int, warmup: float = 0.04) -> None:
-        self.peak, self.steps, self.warmup = peak, positive_int("steps", steps), warmup
+        self.peak, self.steps = positive("peak", peak), positive_int("steps", steps)
+        self.warmup = from_zero("warmup", warmup, below=1)
 
     def __call__(self, step: Tensor) -> Tensor:
         step, rise = ops.cast(step, "float32"), max(1, round(self.warmup * self.steps))

@@ -10,7 +10,7 @@ import numpy as np
 
 from hdcaps_tf.callbacks import DynamicLossWeights
 from hdcaps_tf.classifier import TreeClassifier
-from hdcaps_tf.common import Config, look_up
+from hdcaps_tf.common import Config, look_up, positive, positive_int
 from hdcaps_tf.data import Dataset
 from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
@@ -93,7 +93,7 @@ class FastRecipe:
     Attributes:
         epochs: The default length.
         steps_per_epoch: The batch size aims at this many steps an epoch, within `batch_sizes`.
-        batch_sizes: The smallest and the largest batch.
+        batch_sizes: The smallest and the largest batch. Two equal numbers fix it.
         muon_rate: Muon's peak rate in a run of 1,000 steps. It goes with `1 / sqrt(steps)`.
         max_muon_rate: Its limit in very short runs.
         adam_rate: Adam's peak rate.
@@ -118,12 +118,23 @@ class FastRecipe:
     level_growth: float = 2.5
     shift: float = 1 / 16
 
+    def __post_init__(self) -> None:
+        positive_int("steps_per_epoch", self.steps_per_epoch)
+        for name in ("muon_rate", "max_muon_rate", "adam_rate", "scale", "level_growth"):
+            positive(name, getattr(self, name))
+        sizes = [positive_int("batch_sizes", size) for size in np.ravel(self.batch_sizes)]
+        if len(sizes) != 2 or sizes[0] > sizes[1]:
+            raise ValueError(
+                "`batch_sizes` must be the smallest and the largest batch, such as (32, 32) for a fixed one. "
+                f"Received: {self.batch_sizes!r}"
+            )
+
     def plan(self, model: TreeClassifier, data: Dataset, epochs: int, scale_schedule: bool) -> Plan:
         count = len(data.train)
         smallest, largest = self.batch_sizes
         aim = min(max(count // self.steps_per_epoch, smallest), largest, count)
         # Near the aim, a size that leaves no tiny last batch to upset batch normalisation.
-        nearby = range(aim - aim // 8, min(aim + aim // 8, largest) + 1)
+        nearby = range(aim if smallest == largest else aim - aim // 8, min(aim + aim // 8, largest) + 1)
         batch_size = min(nearby, key=lambda size: (max(-count % size, aim // 8), abs(size - aim)))
         steps = epochs * math.ceil(count / batch_size)
         rate = min(self.max_muon_rate, self.muon_rate * math.sqrt(1000 / steps))
@@ -146,5 +157,5 @@ RECIPES: dict[str, Callable[[], Recipe]] = {"paper": PaperRecipe, "fast": FastRe
 def get(recipe: str | Recipe, model: TreeClassifier) -> Recipe:
     """Look a model's recipe up by name. A recipe object is returned as it is."""
     if not isinstance(recipe, str):
-        return recipe
+        return recipe() if isinstance(recipe, type) else recipe
     return (recipe == "paper" and model.paper_recipe) or look_up("recipe", recipe, RECIPES)()

@@ -51,6 +51,8 @@ def train(
     """
     if not isinstance(data, Dataset):
         raise TypeError("`data` must be a Dataset, such as `hd.data.Dataset(hd.data.Split(tree, x, y))`.")
+    if not isinstance(validation, Split | None):
+        raise TypeError("`validation` must be a Split, such as `hd.data.Split(tree, x, y)`.")
     if model.tree.sizes == (data.tree.num_leaves,):
         data, validation = data.flat(), validation and validation.flat()
     model.tree.require_same_ids(data.tree, "the model", "the data")

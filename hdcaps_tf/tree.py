@@ -115,6 +115,8 @@ class LabelTree:
     @classmethod
     def flat(cls, classes: int | Sequence[str], level_name: str = "label") -> "LabelTree":
         """Build a tree of one level from a class count or from class names."""
+        if isinstance(classes, str):
+            raise ValueError(f"Give a class count or a list of names, not the one string {classes!r}.")
         names = list(classes if isinstance(classes, Iterable) else range(positive_int("classes", classes)))
         if any(isinstance(name, int | np.integer) and name != i for i, name in enumerate(names)):
             raise ValueError(

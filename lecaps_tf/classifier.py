@@ -10,7 +10,7 @@ from keras import ops
 
 import hdcaps_tf as hd
 from hdcaps_tf import targets
-from hdcaps_tf.common import Config, Shape, Tensor, positive_int
+from hdcaps_tf.common import Config, Shape, Tensor, from_zero, positive_int
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers.squashing import length
 from hdcaps_tf.tree import as_tree
@@ -45,15 +45,13 @@ class ReconstructingClassifier(hd.TreeClassifier):
                 f"{type(self).__name__} classifies into one level, and this tree has {tree.depth}. Pass "
                 "`tree.num_leaves`, or the tree of `data.flat()`; or use `hd.HDCapsNet`."
             )
-        if not reconstruction_weight >= 0:
-            raise ValueError(f"`reconstruction_weight` must be 0 or more. Received: {reconstruction_weight}")
         classes = tree.num_leaves
 
         def network(pixels: Tensor, dtype: str) -> list[Tensor]:
             return [_KeepingLength(name="lengths")(encoder(pixels, classes, dtype))]
 
         super().__init__(tree, input_shape, network, min_size, "unit", **kwargs)
-        self.reconstruction_weight = reconstruction_weight
+        self.reconstruction_weight = from_zero("reconstruction_weight", reconstruction_weight)
         self.decoder = decoder(self.input_shape[1:], dtype=self.policy, name="decoder")
         self.decoder(self.get_layer("lengths").input)
         self.decoder.trainable = self.trainable
@@ -103,7 +101,9 @@ class ReconstructingClassifier(hd.TreeClassifier):
             )
         ids = np.full(len(capsules), -1)
         if labels is not None:
-            ids = np.asarray(targets.level_ids(self.tree, targets.as_array(self.tree, labels))[0])
+            ids = np.asarray(
+                targets.level_ids(self.tree, targets.as_array(self.tree, np.atleast_1d(labels)))[0]
+            )
         if len(ids) != len(capsules):
             raise ValueError(f"There are {len(capsules)} images and {len(ids)} labels. Give one per image.")
         return _by_batches(self._draw, batch_size, capsules, ids) * float(self.scaling.divisor.numpy())

@@ -29,6 +29,8 @@ def reconstructions(model: ReconstructingClassifier, x: Any, count: int = 10) ->
 
 def dimensions(model: ReconstructingClassifier, image: Any, span: float = 0.25, steps: int = 11) -> Figure:
     """One image, redrawn with one number of its longest capsule changed at a time, by up to `span`."""
+    if np.size(image) != np.prod(model.input_shape[1:]):
+        raise ValueError(f"Pass one image of shape {model.input_shape[1:]}. Received {np.shape(image)}.")
     (capsules,) = model.encode(np.asarray(image)[None])
     leaf, dim = np.linalg.norm(capsules, axis=-1).argmax(), capsules.shape[-1]
     changes = np.linspace(-span, span, _columns("steps", steps))

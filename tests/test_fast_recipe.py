@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -135,5 +137,27 @@ def test_batches_follow_from_the_size_of_the_data(count):
 def test_500_images_train_well(cls, epochs, floor, sample, tmp_path):
     model = cls(sample.tree, sample.image_shape)
     hd.train(model, sample.subset(500), "fast", epochs, checkpoint_dir=tmp_path, verbose=0)
-    scores = keras.saving.load_model(tmp_path / "checkpoint.keras").predict(sample.test.images, verbose=0)
+    loaded = keras.saving.load_model(tmp_path / "checkpoint.keras")
+    scores = loaded.predict(sample.test.images, verbose=0)
     assert hd.metrics.report(sample.tree, sample.test.labels, scores)["fine"] > floor
+    with pytest.raises(ValueError, match="would learn nothing"):
+        loaded.fit(*sample.test.arrays())
+
+
+@pytest.mark.parametrize(
+    ("make", "settings"),
+    [
+        (
+            hd.recipes.FastRecipe,
+            {"muon_rate": 0, "adam_rate": np.nan, "steps_per_epoch": -5, "batch_sizes": 32},
+        ),
+        (hd.recipes.FastRecipe, {"batch_sizes": (512, 16), "level_growth": -1, "scale": None}),
+        (Muon, {"learning_rate": -1.0, "adam_ratio": np.nan, "momentum": 1.5}),
+        (partial(WarmupLinearDecay, peak=0.1, steps=10), {"peak": -1, "warmup": 2}),
+        (partial(hd.losses.LevelCrossEntropy, tree_of(2)), {"scale": "a", "consistency_weight": -1}),
+    ],
+)
+def test_a_bad_setting_is_named(make, settings):
+    for name, value in settings.items():
+        with pytest.raises(ValueError, match=f"`{name}` must"):
+            make(**{name: value})
