@@ -49,7 +49,7 @@ def test_with_a_gpu_the_step_has_no_cpu_kernel_and_compiles_with_xla(monkeypatch
 
     def operations():
         model = hd.HDCapsNet(tree, (16, 16, 1))
-        plan = hd.recipes.get(recipe).plan(model, data, 1, False)
+        plan = hd.recipes.get(recipe, model).plan(model, data, 1, False)
         model.compile(plan.optimizer, plan.loss)
         model.optimizer.build(model.trainable_variables)
         step = tf.function(model.train_step, jit_compile=True)

@@ -35,7 +35,9 @@ class TunedConv2D(keras.layers.Conv2D):
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
-        spectrum, batch_size, size = prepared(self), inputs.shape[0], tuple(inputs.shape[1:3])
+        spectrum, size = prepared(self), tuple(inputs.shape[1:3])
+        # JAX stands a symbol for an unknown size.
+        batch_size = inputs.shape[0] if isinstance(inputs.shape[0], int) else None
         form = forms.choose(self, size, batch_size, training)
         if form and spectrum is not None:
             return self._finish(form.convolve(inputs, spectrum))
