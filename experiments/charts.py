@@ -32,7 +32,7 @@ def accuracy() -> Figure:
                 ours = results.curve(run)
                 axes.plot(ours.index, ours, ".-", color=colour, label=label)
         axes.set(title=hd.datasets.info(dataset).title, xlabel="Epoch", xscale="log")
-        axes.set_xticks([1, 2, 5, 10, 20, 50, 100])
+        axes.set_xticks([tick for tick in (1, 2, 5, 10, 20, 50, 100, 200) if tick <= len(authors)])
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Fine accuracy on the test set, %")

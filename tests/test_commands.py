@@ -43,7 +43,7 @@ def test_time_to_accuracy_counts_the_shortest_whole_run_that_gets_there(monkeypa
     runs = [{"epochs": len(curve), "history": [{"test_fine": v} for v in curve]} for curve in curves]
     timing = {"dataset": "cifar10", "train_size": 50_000, "epoch_seconds": {"plain": 100, "fast": 40}}
     monkeypatch.setattr(results, "committed", lambda *_, **__: runs)
-    assert "**60.0x**" in epochs.markdown([timing])
+    assert all(ratio in epochs.markdown([timing]) for ratio in ("**60.0x**", "90.0x (epoch 2)"))
     del runs[2:]
     assert "not reached" in epochs.markdown([timing])
 

@@ -1,5 +1,6 @@
 """The seconds that an epoch of each recipe takes, and the time to the paper's accuracy that follows."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -58,28 +59,28 @@ def first_epoch_at(curve: pd.Series, accuracy: float) -> int | None:
 
 
 def markdown(timings: Sequence[Config]) -> str:
-    """For each timed data set, the epochs, the time and the ratio of the times."""
+    """For each timed data set, the epochs and the time that each recipe needs, and their ratio."""
     rows = []
     for timing in timings:
         dataset, seconds = timing["dataset"], timing["epoch_seconds"]
         target = published.score(dataset)
+        needed = first_epoch_at(published.curve(dataset), target) or math.nan
+        row = [hd.datasets.info(dataset).title, f"{target:.2f}", _time(needed, seconds["plain"])]
         runs = results.committed(
             "table1", dataset=dataset, recipe="fast", model="hd-capsnet", train_size=timing["train_size"]
         )
-        # A fast run counts in whole: its rate falls to zero, so nobody would stop it early.
-        reached = [run["epochs"] for run in runs if results.curve(run).round(2).iloc[-1] >= target]
-        epochs = {
-            "plain": first_epoch_at(published.curve(dataset), target),
-            "fast": min(reached, default=None),
-        }
-        totals = {key: count * seconds[key] for key, count in epochs.items() if count}
-        cells = [
-            f"{epochs[key]} x {seconds[key]:.0f} s = {totals[key] / 60:.0f} min"
-            if key in totals
-            else f"not reached; {seconds[key]:.0f} s an epoch"
-            for key in epochs
-        ]
-        ratio = f"**{totals['plain'] / totals['fast']:.1f}x**" if len(totals) == 2 else ""
-        rows.append([hd.datasets.info(dataset).title, f"{target:.2f}", *cells, ratio])
+        curves = [curve for curve in map(results.curve, runs) if curve.round(2).iloc[-1] >= target]
+        if curves:
+            curve, epochs_as_long = min(curves, key=len), needed * seconds["plain"] / seconds["fast"]
+            passing = first_epoch_at(curve, target) or len(curve)
+            row += [_time(len(curve), seconds["fast"]), f"**{epochs_as_long / len(curve):.1f}x**"]
+            row.append(f"{epochs_as_long / passing:.1f}x (epoch {passing})")
+        else:
+            row += [f"not reached; {seconds['fast']:.0f} s an epoch", "", ""]
+        rows.append(row)
     headers = ["Data set", "Fine accuracy (published)", "Paper's recipe, plain Keras", "Fast recipe", "Ratio"]
-    return tabulate(rows, headers, "pipe", disable_numparse=True)
+    return tabulate(rows, [*headers, "On first passing"], "pipe", disable_numparse=True)
+
+
+def _time(epochs: float, seconds: float) -> str:
+    return f"{epochs} x {seconds:.0f} s = {epochs * seconds / 60:.0f} min"
