@@ -24,13 +24,14 @@ class Progress(keras.callbacks.Callback):
     """Print an estimate after the first steps, then a line per epoch; on a terminal also a live line.
 
     Args:
+        epochs: The length of the run, which may take several calls of `fit`.
         later_epochs: The epochs of the runs that follow this one, for the estimate of the whole command.
         shown: The keys of an epoch's logs to print as percentages.
     """
 
-    def __init__(self, later_epochs: int, shown: list[str]) -> None:
+    def __init__(self, epochs: int, later_epochs: int, shown: list[str]) -> None:
         super().__init__()
-        self.later_epochs, self.shown = later_epochs, shown
+        self.epochs, self.later_epochs, self.shown = epochs, later_epochs, shown
         self._step_seconds: list[float] = []
         self._updated = 0.0
         self._clear = "\r\033[K" if sys.stdout.isatty() else ""
@@ -55,11 +56,11 @@ class Progress(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
         logs = logs or {}
         scores = ", ".join(f"{key.replace('_', ' ', 1)} {100 * logs[key]:.2f}" for key in self.shown)
-        line = f"  epoch {epoch + 1}/{self.params['epochs']}: loss {logs['loss']:.4f}, {scores}"
+        line = f"  epoch {epoch + 1}/{self.epochs}: loss {logs['loss']:.4f}, {scores}"
         print(f"{self._clear}{line} ({duration(logs['seconds'])})", flush=True)
 
     def _print_estimate(self, epoch_seconds: float) -> None:
-        epochs = self.params["epochs"] - self._epoch
+        epochs = self.epochs - self._epoch
         line = f"  estimated time: {duration(epoch_seconds)} an epoch"
         line += f", {duration(epoch_seconds * epochs)} for this run"
         if self.later_epochs:

@@ -112,7 +112,7 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
             recipe,
             run.epochs,
             scale_schedule=run.scale_schedule,
-            callbacks=[_Scores(run, test), Progress(later_epochs, shown)],
+            callbacks=[_Scores(run, test), Progress(run.epochs, later_epochs, shown)],
             checkpoint_dir=checkpoint.path.parent,
             seed=run.seed,
             verbose=0,

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 import hdcaps_tf as hd
 import lecaps_tf as le
@@ -42,19 +42,26 @@ class MLCN(le.ReconstructingClassifier):
         return {**super().get_config(), "lanes": self.lanes}
 
 
+class _Opening(layers.Layer):
+    """A 1x1 convolution, a 6x6 separable one, and ReLU. Only the last is not linear, so they run as one."""
+
+    def build(self, input_shape: Shape) -> None:
+        self.widen = self.add_weight((input_shape[-1], _FILTERS), "he_uniform", name="widen")
+        spread = keras.initializers.RandomNormal(stddev=1 / 6)
+        self.depthwise = self.add_weight((6, 6, 1, _FILTERS), spread, name="depthwise")
+        self.pointwise = self.add_weight((_FILTERS, _FILTERS), "he_uniform", name="pointwise")
+        self.inner_bias = self.add_weight((_FILTERS,), "zeros", name="inner_bias")
+        self.bias = self.add_weight((_FILTERS,), "zeros", name="bias")
+
+    def call(self, images: Tensor) -> Tensor:
+        kernel = ops.matmul(self.depthwise * self.widen, self.pointwise)
+        bias = ops.matmul(ops.sum(self.depthwise, axis=(0, 1)) * self.inner_bias, self.pointwise)[0]
+        return ops.relu(ops.conv(images, kernel, data_format="channels_last") + (bias + self.bias))
+
+
 def _lane(x: Tensor, classes: int, dtype: str) -> Tensor:
-    shared = {"data_format": "channels_last", "dtype": dtype}
-    options = {"kernel_initializer": "he_uniform", **shared}
-    x = hd.layers.TunedConv2D(_FILTERS, 1, **options)(x)
-    depthwise = keras.initializers.RandomNormal(stddev=1 / 6)
-    x = layers.SeparableConv2D(
-        _FILTERS,
-        6,
-        activation="relu",
-        depthwise_initializer=depthwise,
-        pointwise_initializer="he_uniform",
-        **shared,
-    )(x)
+    options = {"kernel_initializer": "he_uniform", "data_format": "channels_last", "dtype": dtype}
+    x = _Opening(dtype=dtype)(x)
     for _ in range(3):
         x = hd.layers.TunedConv2D(_FILTERS, 3, padding="same", activation="relu", **options)(x)
     x = hd.layers.PrimaryCapsules(16, dtype=dtype)(hd.layers.TunedConv2D(2 * _FILTERS, 6, 2, **options)(x))

@@ -5,8 +5,6 @@ Their version is unpublished. The ReLU at the end of each scale, and the lack of
 
 from typing import Any
 
-import keras
-
 import hdcaps_tf as hd
 import lecaps_tf as le
 from hdcaps_tf.common import Shape, Tensor, serializable
@@ -19,11 +17,7 @@ class MSCapsNet(le.ReconstructingClassifier):
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
-            stem = blocks.stem(dtype)(pixels)
-            scales = [
-                keras.Sequential([*layers, hd.layers.PrimaryCapsules(dim, dtype=dtype)])(stem)
-                for layers, dim in zip(generator.scales(dtype), generator.CAPSULE_DIMS, strict=True)
-            ]
+            scales = generator.ThreeScales(hd.layers.PrimaryCapsules, dtype=dtype)(blocks.stem(dtype)(pixels))
             return le.layers.ClassCapsules(classes, dtype=dtype)(scales)
 
         super().__init__(tree, input_shape, encoder, le.layers.DenseDecoder, min_size=17, **kwargs)

@@ -8,9 +8,24 @@ from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers import forms
 from hdcaps_tf.layers.normalization import FusedBatchNormalization
 from hdcaps_tf.layers.prepared import prepared
+from hdcaps_tf.layers.winograd import Winograd
 
 TRUNK_FILTERS = (64, 128, 256, 512)
 MIN_SIZE = 2 ** len(TRUNK_FILTERS)
+
+
+class SharedTransform:
+    """Lets convolutions of one tensor transform it once. Pass a new one as `shared` to each, widest first."""
+
+    def __init__(self) -> None:
+        self.form: Winograd | None = None
+        self._transformed: Tensor = None
+
+    def convolve(self, form: Winograd, images: Tensor, spectrum: Tensor) -> Tensor:
+        """As `form.convolve`."""
+        if not (self.form and self.form.transforms_like(form)):
+            self.form, self._transformed = form, form.transform(images)
+        return ops.cast(form.multiply(self._transformed, spectrum), images.dtype)
 
 
 @serializable
@@ -32,18 +47,21 @@ class TunedConv2D(keras.layers.Conv2D):
             return None
         return form.spectrum(ops.cast(self.kernel, self.compute_dtype))
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False, shared: SharedTransform | None = None) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
         spectrum, size = prepared(self), tuple(inputs.shape[1:3])
         # JAX stands a symbol for an unknown size.
         batch_size = inputs.shape[0] if isinstance(inputs.shape[0], int) else None
-        form = forms.choose(self, size, batch_size, training)
-        if form and spectrum is not None:
+        form = forms.choose(self, size, batch_size, training) if training or spectrum is not None else None
+        if form is None and shared and shared.form:
+            form = forms.reusing(shared.form, self, size)
+        if form:
+            spectrum = form.spectrum(ops.convert_to_tensor(self.kernel)) if spectrum is None else spectrum
+            if shared and isinstance(form, Winograd):
+                return self._finish(shared.convolve(form, inputs, spectrum))
             return self._finish(form.convolve(inputs, spectrum))
         kernel = ops.convert_to_tensor(self.kernel)
-        if form and training:
-            return self._finish(form.convolve(inputs, form.spectrum(kernel)))
         small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
         if small and self._exact and forms.is_tunable(self, size) and device.small_convolutions_crawl():
             if forms.is_same_3x3(self):

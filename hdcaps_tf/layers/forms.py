@@ -14,13 +14,14 @@ Form: TypeAlias = Fourier | Winograd
 
 # A transformed convolution pays where the channels are many for the size of the map, and the batch holds
 # enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.
-_MIN_CHANNELS = 64
+_MIN_CHANNELS = {"float32": 48, "bfloat16": 64}
+_MANY_CHANNELS = 256
 _MIN_BATCH, _LARGE_BATCH = 16, 32
 _MAX_FOURIER_PIXELS = 81
 _MAX_SPECTRUM = 32_000_000
 _MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
 _MAX_WIDE_SPECTRUM = 40_000_000
-# Beyond twelve points a tile loses too many digits, and below three taps a stride it saves too little.
+# With more taps a stride a tile loses too many digits, and with fewer it saves too little.
 _WIDE_TAPS_PER_STRIDE = range(3, 6)
 
 
@@ -41,7 +42,7 @@ def is_same_3x3(layer: keras.layers.Conv2D) -> bool:
 
 def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, training: bool) -> Form | None:
     """The form that needs the fewest products, if its transforms pay. An unknown batch is large."""
-    if not is_tunable(layer, size) or min(layer.kernel.shape[2:]) < _MIN_CHANNELS:
+    if not is_tunable(layer, size) or min(layer.kernel.shape[2:]) < _MIN_CHANNELS[layer.compute_dtype]:
         return None
     if not training and layer.compute_dtype == "bfloat16":
         # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
@@ -66,17 +67,25 @@ def _for_3x3(layer: keras.layers.Conv2D, size: Shape, rows: int, training: bool)
         rows *= best.rows_per_image
     elif exact and not training:
         # The direct form's forward pass is then as fast as any but the very largest products.
-        return best if small and channels >= 4 * _MIN_CHANNELS and rows >= _LARGE_BATCH else None
+        return best if small and channels >= _MANY_CHANNELS and rows >= _LARGE_BATCH else None
     return best if rows >= _MIN_BATCH else None
 
 
+def reusing(other: Winograd, layer: keras.layers.Conv2D, size: Shape) -> Winograd | None:
+    """The form in which a layer can use maps that `other` has transformed. That pays for any width."""
+    form = _wide(layer, size) if is_tunable(layer, size) else None
+    return form if form and form.transforms_like(other) else None
+
+
 def _for_wide(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None:
-    """An unpadded kernel of 5x5 or more, such as a capsule network's 9x9 with a stride of 2."""
-    axes = [Axis(*each, padding=0) for each in zip(size, layer.kernel_size, layer.strides, strict=True)]
-    if layer.padding != "valid" or not all(
-        axis.taps > 3 and math.ceil(axis.taps / axis.stride) in _WIDE_TAPS_PER_STRIDE for axis in axes
-    ):
+    form = _wide(layer, size)
+    if form is None or form.products * math.prod(layer.kernel.shape[2:]) > _MAX_WIDE_SPECTRUM:
         return None
-    form = Winograd(*axes)
-    fits = form.products * math.prod(layer.kernel.shape[2:]) <= _MAX_WIDE_SPECTRUM
-    return form if fits and rows * form.rows_per_image >= _MIN_BATCH else None
+    return form if rows * form.rows_per_image >= _MIN_BATCH else None
+
+
+def _wide(layer: keras.layers.Conv2D, size: Shape) -> Winograd | None:
+    """The form of an unpadded kernel of 4x4 or more, such as a capsule network's 9x9 with a stride of 2."""
+    axes = [Axis(*each, padding=0) for each in zip(size, layer.kernel_size, layer.strides, strict=True)]
+    usable = (axis.taps > 3 and math.ceil(axis.taps / axis.stride) in _WIDE_TAPS_PER_STRIDE for axis in axes)
+    return Winograd(*axes) if layer.padding == "valid" and all(usable) else None

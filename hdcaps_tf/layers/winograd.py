@@ -16,7 +16,8 @@ from keras import ops
 
 from hdcaps_tf.common import Tensor
 
-_MAX_TILE = 8
+# Each further point in a tile costs about a bit of precision.
+_MAX_TILE, _MAX_POINTS = 9, 12
 
 
 class Axis(NamedTuple):
@@ -35,7 +36,7 @@ class Axis(NamedTuple):
     @property
     def tiles(self) -> int:
         """The number of tiles that they are computed in."""
-        return math.ceil(self.outputs / _MAX_TILE)
+        return math.ceil(self.outputs / min(_MAX_TILE, _MAX_POINTS + 1 - math.ceil(self.taps / self.stride)))
 
 
 class Transforms(NamedTuple):
@@ -106,22 +107,37 @@ class Winograd:
 
     def convolve(self, images: Tensor, spectrum: Tensor) -> Tensor:
         """Convolve channels-last images with the kernel whose spectrum is given."""
+        return ops.cast(self.multiply(self.transform(images), spectrum), images.dtype)
+
+    def transform(self, images: Tensor) -> Tensor:
+        """The first half of `convolve`, which does not depend on the kernel."""
         _, height, width, channels = images.shape
+        rows, columns = transforms(self.rows), transforms(self.columns)
+        x = ops.cast(ops.transpose(images, (1, 2, 0, 3)), "float32")
+        x = ops.matmul(rows.image, ops.reshape(x, (height, -1)))
+        x = ops.matmul(columns.image, ops.reshape(x, (len(rows.image), width, -1)))
+        return ops.reshape(x, (len(rows.kernel), self.rows.tiles, len(columns.kernel), -1, channels))
+
+    def multiply(self, transformed: Tensor, spectrum: Tensor) -> Tensor:
+        """The second half of `convolve`. The result is float32."""
         rows, columns, filters = transforms(self.rows), transforms(self.columns), spectrum.shape[-1]
         (m, p), (n, q) = rows.result.shape, columns.result.shape
         down, across = self.rows.tiles, self.columns.tiles
-        x = ops.cast(ops.transpose(images, (1, 2, 0, 3)), "float32")
-        x = ops.matmul(rows.image, ops.reshape(x, (height, -1)))
-        x = ops.matmul(columns.image, ops.reshape(x, (p * down, width, -1)))
-        y = ops.matmul(
-            ops.reshape(x, (p, down, q, -1, channels)), ops.reshape(spectrum, (p, 1, q, channels, filters))
-        )
+        y = ops.matmul(transformed, ops.reshape(spectrum, (p, 1, q, *spectrum.shape[1:])))
         y = ops.matmul(rows.result, ops.reshape(y, (p, -1)))
         y = ops.matmul(columns.result, ops.reshape(y, (m * down, q, -1)))
         y = ops.transpose(ops.reshape(y, (m, down, n, across, -1, filters)), (4, 1, 0, 3, 2, 5))
-        y = ops.cast(ops.reshape(y, (-1, down * m, across * n, filters)), images.dtype)
+        y = ops.reshape(y, (-1, down * m, across * n, filters))
         size = (self.rows.outputs, self.columns.outputs)
-        return y if (down * m, across * n) == size else y[:, : size[0], : size[1]]
+        # In TensorFlow the gradient of `y[:, :h, :w]` is far slower than that of this slice.
+        return y if (down * m, across * n) == size else ops.slice(y, (0, 0, 0, 0), (-1, *size, filters))
+
+    def transforms_like(self, other: "Winograd") -> bool:
+        """Whether `transform` gives the same in both forms, as for 9x9 and 5x5 kernels of stride 2."""
+        pairs = (self.rows, other.rows), (self.columns, other.columns)
+        return all(
+            a.tiles == b.tiles and np.array_equal(transforms(a).image, transforms(b).image) for a, b in pairs
+        )
 
 
 def transform_taps(matrix: np.ndarray, kernel: Tensor) -> Tensor:

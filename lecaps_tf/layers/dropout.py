@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from hdcaps_tf.common import Config, serializable
+from hdcaps_tf.common import Config, from_zero, serializable
 
 
 @serializable
@@ -19,9 +19,7 @@ class CapsuleDropout(keras.layers.Dropout):
     """
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
-        if not 0 <= rate < 1:
-            raise ValueError(f"A dropout rate must be at least 0 and below 1. Received: {rate}")
-        super().__init__(rate, noise_shape=(None, None, 1), seed=seed, **kwargs)
+        super().__init__(from_zero("rate", rate, below=1), noise_shape=(None, None, 1), seed=seed, **kwargs)
         self.input_spec = keras.InputSpec(ndim=3)
 
     def get_config(self) -> Config:

@@ -1,19 +1,20 @@
 """The primary capsule generator of LE-CapsNet."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
 
 from hdcaps_tf.common import Config, Shape, Tensor, serializable
+from hdcaps_tf.layers.convolution import SharedTransform
 from lecaps_tf.layers import blocks
 from lecaps_tf.layers.cfc import CFC
 
-CAPSULE_DIMS = (4, 8, 12)
+_CAPSULE_DIMS = (4, 8, 12)
 
 
-def scales(dtype: Any) -> list[list[keras.layers.Layer]]:
-    """The layers of the three scales of features (Xiang et al. 2018), from shallow to deep."""
-
+def _scales(dtype: Any) -> list[list[keras.layers.Layer]]:
     def ending(filters: int) -> list[keras.layers.Layer]:
         tanh = keras.layers.Activation("tanh", dtype=dtype)
         return [blocks.batch_norm(0.9, dtype), tanh, blocks.conv(filters, 3, 1, "relu", dtype)]
@@ -26,8 +27,38 @@ def scales(dtype: Any) -> list[list[keras.layers.Layer]]:
     ]
 
 
+class ThreeScales(keras.layers.Layer):
+    """The three scales of features of Xiang et al. (2018), from shallow to deep.
+
+    Args:
+        to_capsules: Makes the layer that ends a scale, given its capsule size and a `dtype`.
+    """
+
+    def __init__(self, to_capsules: Callable[..., keras.layers.Layer], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        dtype = self.dtype_policy
+        self.layers = [
+            keras.Sequential([*layers, to_capsules(dim, dtype=dtype)], name=f"scale{i}")
+            for i, (layers, dim) in enumerate(zip(_scales(dtype), _CAPSULE_DIMS, strict=True), start=1)
+        ]
+
+    def build(self, input_shape: Shape) -> None:
+        for scale in self.layers:
+            scale.build((None, *input_shape[1:]))
+
+    def call(self, features: Tensor, training: bool = False) -> list[Tensor]:
+        shared, outputs = SharedTransform(), []
+        for scale in self.layers[:2]:
+            first, *rest = scale.layers
+            x = first(features, training=training, shared=shared)
+            for layer in rest:
+                x = layer(x, training=training)
+            outputs.append(x)
+        return [*outputs, self.layers[2](features, training=training)]
+
+
 @serializable
-class PrimaryCapsuleGenerator(keras.layers.Layer):
+class PrimaryCapsuleGenerator(ThreeScales):
     """Features at three scales, each turned into capsules by a `CFC` layer.
 
     The stem's feature map `(batch, height, width, channels)`, at least 9 pixels each way, becomes a list
@@ -38,12 +69,8 @@ class PrimaryCapsuleGenerator(keras.layers.Layer):
     """
 
     def __init__(self, window: int = 1, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.window, dtype = window, self.dtype_policy
-        self.layers = [
-            keras.Sequential([*layers, CFC(dim, window, dtype=dtype)], name=f"scale{i}")
-            for i, (layers, dim) in enumerate(zip(scales(dtype), CAPSULE_DIMS, strict=True), start=1)
-        ]
+        super().__init__(partial(CFC, window=window), **kwargs)
+        self.window = window
 
     def build(self, input_shape: Shape) -> None:
         side = 7 + 2 * self.window
@@ -52,11 +79,7 @@ class PrimaryCapsuleGenerator(keras.layers.Layer):
                 "PrimaryCapsuleGenerator needs maps of a fixed shape (batch, height, width, channels), at "
                 f"least {side} pixels each way. Received shape {tuple(input_shape)}."
             )
-        for scale in self.layers:
-            scale.build((None, *input_shape[1:]))
-
-    def call(self, features: Tensor, training: bool = False) -> list[Tensor]:
-        return [scale(features, training=training) for scale in self.layers]
+        super().build(input_shape)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "window": self.window}
