@@ -11,8 +11,7 @@ from experiments.models import LE
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = argparse.ArgumentParser(prog="python -m experiments.le_parameters", description=__doc__)
-    options.add_shapes(parser, Path("outputs", "parameters"))
-    chosen = parser.parse_args(argv)
+    chosen = options.parse_shapes(parser, Path("outputs", "parameters"), argv)
     with process.reporting_errors("le_parameters"):
         process.start_backend()
         from experiments import tables

@@ -13,9 +13,8 @@ from experiments import options, process
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = argparse.ArgumentParser(prog="python -m experiments.le_timing", description=__doc__)
-    options.add_shapes(parser, Path("outputs", "le-timing"))
     options.add_rounds(parser)
-    chosen = parser.parse_args(argv)
+    chosen = options.parse_shapes(parser, Path("outputs", "le-timing"), argv)
     with process.reporting_errors("le_timing"):
         chosen.output.mkdir(parents=True, exist_ok=True)
         process.start_backend()

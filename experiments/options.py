@@ -65,8 +65,10 @@ def add_models(parser: argparse.ArgumentParser, paper: Paper) -> None:
     )
 
 
-def add_shapes(parser: argparse.ArgumentParser, output: Path) -> None:
-    """Add the flags of a command that runs LE-CapsNet and its rivals at the shapes of data sets."""
+def parse_shapes(
+    parser: argparse.ArgumentParser, output: Path, argv: Sequence[str] | None
+) -> argparse.Namespace:
+    """Add and read the flags of a command that runs LE-CapsNet and its rivals at the shapes of data sets."""
     datasets = ["cifar10", "fmnist"]
     parser.add_argument(
         "--dataset",
@@ -76,7 +78,14 @@ def add_shapes(parser: argparse.ArgumentParser, output: Path) -> None:
         help="default: cifar10,fmnist",
     )
     add_models(parser, LE)
+    parser.add_argument(
+        "--quick", action="store_true", help="by default only CapsNet and LE-CapsNet, at fmnist"
+    )
     add_output(parser, output)
+    if parser.parse_args(argv).quick:
+        quick = output.with_name(f"{output.name}-quick")
+        parser.set_defaults(dataset=["fmnist"], models=["capsnet", "le-capsnet"], rounds=1, output=quick)
+    return parser.parse_args(argv)
 
 
 def add_rounds(parser: argparse.ArgumentParser) -> None:

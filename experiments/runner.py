@@ -16,6 +16,7 @@ from hdcaps_tf.common import Config
 from hdcaps_tf.training import run_settings
 
 _SCORING_BATCH_SIZE = 128
+_MIN_CURVE_IMAGES, _TRAINED_PER_CURVE_IMAGE = 1000, 5
 
 
 @dataclass(frozen=True)
@@ -154,14 +155,19 @@ class _Scores(keras.callbacks.Callback):
         self.run, self.split = run, split
 
     def on_epoch_end(self, epoch: int, logs: Config) -> None:
-        images, labels = self.split.arrays()
+        run, split, last = self.run, self.split, epoch + 1 == self.run.epochs
+        if run.squeezed and not run.until and not last:
+            # No table shows such an epoch, so its scoring should not take as long as its training.
+            split = split.subset(max(_MIN_CURVE_IMAGES, len(run.data.train) // _TRAINED_PER_CURVE_IMAGE))
+        images, labels = split.arrays()
+        logs["scored_images"] = len(split)
         scores = self.model.predict(images, _SCORING_BATCH_SIZE, verbose=0)
         ways = {"": (scores, False), **({"best_path_": (scores, True)} if self.split.tree.depth > 1 else {})}
         # Only the fast recipe trains on mirror images.
-        if self.run.recipe == "fast" and self.run.data.mirror and epoch + 1 == self.run.epochs:
+        if run.recipe == "fast" and run.data.mirror and last:
             mirrored = self.model.predict(images[:, :, ::-1], _SCORING_BATCH_SIZE, verbose=0)
             ways["mirror_"] = ((scores + mirrored) / 2, False)
         for way, (values, best_path) in ways.items():
-            report = hd.metrics.report(self.split.tree, labels, values, best_path=best_path)
-            logs.update({f"{self.run.scored_on}_{way}{key}": value for key, value in report.items()})
-        self.model.stop_training = self.run.arrived(logs)
+            report = hd.metrics.report(split.tree, labels, values, best_path=best_path)
+            logs.update({f"{run.scored_on}_{way}{key}": value for key, value in report.items()})
+        self.model.stop_training = run.arrived(logs)

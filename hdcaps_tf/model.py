@@ -88,19 +88,15 @@ class HDCapsNet(TreeClassifier):
 
         A level's inputs are the primary capsules followed by the capsules of the level above.
         """
-        images, size = feed.check_images(x, self.input_shape[1:]), positive_int("batch_size", batch_size)
-        layers = {
-            name: self.get_layer(f"capsules{i}") for i, name in enumerate(self.tree.level_names, start=1)
-        }
-        inputs = keras.Model(self.input, [layer.input for layer in layers.values()])
-        batches = []
-        for start in range(0, len(images), size):
-            pairs = zip(layers.items(), keras.tree.flatten(inputs(images[start : start + size])), strict=True)
-            batches.append({name: layer(u, return_couplings=True) for (name, layer), u in pairs})
-        return {
-            name: LevelCapsules(*map(np.concatenate, zip(*(batch[name] for batch in batches), strict=True)))
-            for name in layers
-        }
+        layers = [self.get_layer(f"capsules{level}") for level in range(1, self.tree.depth + 1)]
+        inputs = keras.Model(self.input, [layer.input for layer in layers])
+
+        def routed(images: np.ndarray) -> list[LevelCapsules]:
+            pairs = zip(layers, keras.tree.flatten(inputs(images)), strict=True)
+            return [LevelCapsules(*layer(capsules, return_couplings=True)) for layer, capsules in pairs]
+
+        levels = feed.by_batches(routed, batch_size, feed.check_images(x, self.input_shape[1:]))
+        return dict(zip(self.tree.level_names, levels, strict=True))
 
     def get_config(self) -> Config:
         return {

@@ -1,6 +1,7 @@
 """Optimisers, and the learning-rate schedule of the fast recipe."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -10,6 +11,34 @@ from hdcaps_tf import device
 from hdcaps_tf.common import Config, Tensor, from_zero, positive, positive_int, serializable
 
 _SIZE_AT_ADAM_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class _Advice:
+    orthogonal: bool
+    centred: bool = False
+    adam_scale: float = 1.0
+    working_size: float | None = None
+
+
+def advise(variable: keras.Variable, **advice: Any) -> None:
+    """Tell `Muon` what a layer knows about one of its variables. Other optimisers ignore it.
+
+    Args:
+        variable: The variable.
+        **advice: Any of these.
+            `orthogonal`: Whether it takes Muon's steps and not Adam's.
+            `centred`: Whether each filter's step sums to zero. After a ReLU, other steps mostly move the
+            filter's mean response, and without batch normalisation that kills it.
+            `adam_scale`: A factor of Adam's rate.
+            `working_size`: The deviation to start from, by which Adam's rate also goes.
+    """
+    variable.muon_advice = replace(_advice(variable), **advice)
+
+
+def _advice(variable: keras.Variable) -> _Advice:
+    is_kernel = variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4
+    return getattr(variable, "muon_advice", _Advice(is_kernel))
 
 
 @serializable
@@ -87,8 +116,8 @@ class Muon(FusedAdam):
 
     Muon steps along the Nesterov momentum of a kernel, made nearly orthogonal as a matrix with one column
     per filter. `keras.optimizers.Muon` leaves convolution kernels to AdamW. Here Adam keeps only those
-    with at most four input or output channels, such as a network's first, and any variable whose layer has
-    given it an `adam_scale`, by which Adam's rate is then multiplied.
+    with at most four input or output channels, such as a network's first. A layer can overrule this;
+    see `advise`.
 
     Args:
         learning_rate: Muon's rate, as a number or a schedule.
@@ -118,19 +147,19 @@ class Muon(FusedAdam):
 
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
-        self._sizes = [getattr(variable, "working_size", None) for variable in variables]
-        self._scales = [getattr(variable, "adam_scale", 1.0) for variable in variables]
+        self._advice = [_advice(variable) for variable in variables]
 
     def uses_adam(self, variable: keras.Variable) -> bool:
-        is_kernel = variable.name == "kernel" and len(variable.shape) > 2 and min(variable.shape[-2:]) > 4
-        return not is_kernel or hasattr(variable, "adam_scale")
+        return not _advice(variable).orthogonal
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         mean, square = self._slots(variable)
-        rate = ops.cast(learning_rate, variable.dtype)
+        rate, advice = (
+            ops.cast(learning_rate, variable.dtype),
+            self._advice[self._get_variable_index(variable)],
+        )
         if square is not None:
-            index = self._get_variable_index(variable)
-            size, rate = self._sizes[index], rate * self._scales[index]
+            size, rate = advice.working_size, rate * advice.adam_scale
             if size and self.rescale:
                 factor = ops.cond(
                     ops.equal(self.iterations, 0),
@@ -145,6 +174,8 @@ class Muon(FusedAdam):
         velocity = self.momentum * mean + gradient
         self.assign(mean, velocity)
         direction = ops.reshape(gradient + self.momentum * velocity, (-1, filters))
+        if advice.centred:
+            direction -= ops.mean(direction, axis=0)
         step = ops.reshape(orthogonalize(direction, self.orthogonal_steps), variable.shape)
         kernel = variable * (filters**0.5 / _norm(variable)) if self.rescale else variable
         self.assign(variable, kernel - rate * step)

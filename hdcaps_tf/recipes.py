@@ -11,9 +11,11 @@ import numpy as np
 from hdcaps_tf.callbacks import DynamicLossWeights
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, look_up, positive, positive_int
-from hdcaps_tf.data import Dataset
+from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
+
+_WHITENING_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,24 @@ class FastRecipe:
             ),
             batch_size=batch_size,
             augmentation={"shift": self.shift, "whole_pixels": True, "flip": data.mirror},
+            callbacks=[_Whiten(data.train)],
         )
+
+
+class _Whiten(keras.callbacks.Callback):
+    """Show some scaled images to each layer that can `whiten` its input."""
+
+    def __init__(self, split: Split) -> None:
+        super().__init__()
+        self.split = split
+
+    def on_train_begin(self, logs: Config | None = None) -> None:
+        for layer in self.model.layers:
+            if hasattr(layer, "whiten"):
+                pixels = self.model.scaling(
+                    self.split.images[:: math.ceil(len(self.split) / _WHITENING_IMAGES)]
+                )
+                layer.whiten(keras.ops.convert_to_numpy(keras.ops.cast(pixels, "float32")))
 
 
 RECIPES: dict[str, Callable[[], Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}

@@ -10,7 +10,7 @@ from keras import ops
 
 import hdcaps_tf as hd
 from hdcaps_tf import targets
-from hdcaps_tf.common import Config, Shape, Tensor, from_zero, positive_int
+from hdcaps_tf.common import Config, Shape, Tensor, from_zero
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers.squashing import length
 from hdcaps_tf.tree import as_tree
@@ -87,7 +87,7 @@ class ReconstructingClassifier(hd.TreeClassifier):
     def encode(self, x: Any, batch_size: int = 128) -> np.ndarray:
         """The class capsules of an array of images, `(n, classes, dim)`."""
         encoder = keras.Model(self.input, self.get_layer("lengths").input)
-        return _by_batches(encoder, batch_size, feed.check_images(x, self.input_shape[1:]))
+        return feed.by_batches(encoder, batch_size, feed.check_images(x, self.input_shape[1:]))
 
     def decode(self, capsules: Any, labels: Any = None, batch_size: int = 128) -> np.ndarray:
         """The images that class capsules `(n, classes, dim)` describe, in the training data's pixel range.
@@ -99,6 +99,8 @@ class ReconstructingClassifier(hd.TreeClassifier):
             raise ValueError(
                 f"Expected capsules of shape (n, {shape[1]}, {shape[2]}). Received {capsules.shape}."
             )
+        if not np.isfinite(capsules).all():
+            raise ValueError("The capsules hold NaN or infinite values. Pass those that `encode` gives.")
         ids = np.full(len(capsules), -1)
         if labels is not None:
             ids = np.asarray(
@@ -106,7 +108,7 @@ class ReconstructingClassifier(hd.TreeClassifier):
             )
         if len(ids) != len(capsules):
             raise ValueError(f"There are {len(capsules)} images and {len(ids)} labels. Give one per image.")
-        return _by_batches(self._draw, batch_size, capsules, ids) * float(self.scaling.divisor.numpy())
+        return feed.by_batches(self._draw, batch_size, capsules, ids) * float(self.scaling.divisor.numpy())
 
     def reconstruct(self, x: Any, labels: Any = None, batch_size: int = 128) -> np.ndarray:
         """Images as the decoder redraws them: `decode` of `encode`."""
@@ -151,9 +153,3 @@ class _SummedSquares(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return ops.sum(ops.square(y_true - y_pred), axis=(1, 2, 3))
-
-
-def _by_batches(function: Callable[..., Tensor], batch_size: int, *arrays: np.ndarray) -> np.ndarray:
-    size = positive_int("batch_size", batch_size)
-    batches = ([array[start : start + size] for array in arrays] for start in range(0, len(arrays[0]), size))
-    return np.concatenate([ops.convert_to_numpy(function(*batch)) for batch in batches])

@@ -10,7 +10,7 @@ from lecaps_tf.layers import (
     ClassCapsules,
     ClassIndependentDecoder,
     PrimaryCapsuleGenerator,
-    blocks,
+    Stem,
     decoders,
 )
 
@@ -39,7 +39,7 @@ class LECapsNet(ReconstructingClassifier):
         **kwargs: Any,
     ) -> None:
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
-            scales = PrimaryCapsuleGenerator(dtype=dtype, name="primary")(blocks.stem(dtype)(pixels))
+            scales = PrimaryCapsuleGenerator(dtype=dtype, name="primary")(Stem(dtype=dtype)(pixels))
             drop = CapsuleDropout(dropout, dtype=dtype, name="dropout")
             routed = ClassCapsules(classes, routings=routings, dtype=dtype, name="capsules")
             return routed([drop(capsules) for capsules in scales])

@@ -63,18 +63,19 @@ class Tiny(hd.TreeClassifier):
 class TinyDecoding(le.ReconstructingClassifier):
     """The same for what flat classifiers with a decoder share."""
 
-    def __init__(self, tree, input_shape=(4, 4, 1), dropout=0.0, **kwargs):
+    def __init__(self, tree, input_shape=(4, 4, 1), dropout=0.0, stem=False, **kwargs):
         def encoder(pixels, classes, dtype):
+            pixels = le.layers.Stem()(pixels) if stem else pixels
             primary = le.layers.CapsuleDropout(dropout)(hd.layers.PrimaryCapsules(4)(pixels))
             return le.layers.ClassCapsules(classes, 4)(primary)
 
         super().__init__(
             tree, input_shape, encoder, le.layers.DenseDecoder, 1, **{"precision": "float32", **kwargs}
         )
-        self.dropout = dropout
+        self.dropout, self.stem = dropout, stem
 
     def get_config(self):
-        return {**super().get_config(), "dropout": self.dropout}
+        return {**super().get_config(), "dropout": self.dropout, "stem": self.stem}
 
 
 def random_data(tree, count, shape=(4, 4, 1), seed=0):

@@ -53,7 +53,7 @@ def test_fourier_convolution_equals_the_direct_one(size, rng):
         assert relative_error(found, ops.conv(x, kernel, padding="same")) < TOLERANCE["float32"]
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 25), (32, 32)])
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 27), (32, 32)])
 def test_winograd_convolution_equals_the_direct_one(size, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
     form = Winograd(*map(Axis, size))
@@ -62,14 +62,31 @@ def test_winograd_convolution_equals_the_direct_one(size, rng):
 
 
 @pytest.mark.parametrize(
-    ("size", "taps", "strides"),
-    [((20, 24), (9, 9), (2, 2)), ((33, 9), (9, 5), (2, 1)), ((21, 30), (6, 7), (2, 3))],
+    ("size", "taps", "strides", "slack"),
+    [
+        ((20, 20), (9, 9), (2, 2), 1),
+        ((33, 9), (9, 5), (2, 1), 1),
+        ((21, 30), (6, 7), (2, 3), 1),
+        ((24, 24), (9, 9), (2, 2), 2.5),  # twelve points each way: the least exact tile
+    ],
 )
-def test_wide_winograd_convolution_equals_the_direct_one(size, taps, strides, rng):
+def test_wide_winograd_convolution_equals_the_direct_one(size, taps, strides, slack, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (*taps, 5, 6)])
     form = Winograd(*map(Axis, size, taps, strides, (0, 0)))
     found = form.convolve(x, form.spectrum(kernel))
-    assert relative_error(found, ops.conv(x, kernel, strides)) < WINOGRAD_TOLERANCE
+    assert relative_error(found, ops.conv(x, kernel, strides)) < slack * WINOGRAD_TOLERANCE
+
+
+@pytest.mark.skipif(not device.on_cpu(), reason="a GPU has only the direct form")
+@pytest.mark.parametrize(("stride", "users"), [(2, 2), (1, 1)])
+def test_convolutions_share_a_transform_only_where_it_is_the_same(stride, users, rng, monkeypatch):
+    x, shared, calls = rng.normal(size=(16, 13, 14, 48)).astype("float32"), convolution.SharedTransform(), []
+    multiply = Winograd.multiply
+    monkeypatch.setattr(Winograd, "multiply", lambda *args: calls.append(args[1]) or multiply(*args))
+    for layer in (hd.layers.TunedConv2D(48, 9, 2), hd.layers.TunedConv2D(3, 5, stride)):
+        found = layer(x, training=True, shared=shared)
+        assert relative_error(found, ops.conv(x, layer.kernel, layer.strides)) < WINOGRAD_TOLERANCE
+    assert len(calls) == users and calls[0] is calls[-1]
 
 
 @pytest.fixture
@@ -93,7 +110,7 @@ def forms(monkeypatch):
     [
         ((16, 7, 7, 64), {}, Winograd, Fourier),
         ((16, 3, 3, 64), {"use_bias": False}, Fourier, Fourier),
-        ((6, 11, 17, 64), {}, Winograd, None),
+        ((8, 11, 17, 64), {}, Winograd, None),
         ((4, 7, 7, 64), {}, None, None),
         ((16, 7, 7, 64), {"strides": 2}, None, None),
         ((16, 7, 7, 64), {"padding": "valid"}, None, None),

@@ -55,6 +55,16 @@ def test_muon_equals_a_loop_on_kernels_and_adam_elsewhere(rng):
         np.testing.assert_allclose(numpy(a), numpy(b), atol=1e-5)
 
 
+def test_muon_follows_advice_to_centre_a_kernel_of_few_channels(rng):
+    start, gradient = rng.normal(1, size=(2, 5, 5, 1, 8)).astype("float32")
+    kernel = keras.Variable(start, name="kernel")
+    hd.optimizers.advise(kernel, orthogonal=True, centred=True)
+    Muon(0.2, rescale=False).apply([ops.convert_to_tensor(gradient)], [kernel])
+    columns = gradient.reshape(25, 8)
+    step = by_svd(columns - columns.mean(axis=0)).reshape(start.shape)
+    assert relative_error(start - numpy(kernel), 0.2 * step) < TOLERANCE
+
+
 @pytest.mark.parametrize("rescale", [True, False])
 def test_muon_starts_capsule_matrices_at_their_working_size(rescale, rng):
     layer = hd.layers.SecondaryCapsules(100, 4)

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from helpers import TinyDecoding, random_data, tree_of, write_digits
 
-from experiments import le_accuracy, le_affnist, le_parameters, le_timing, models, results, robustness
+from experiments import le_accuracy, le_affnist, le_parameters, le_timing, models, results, robustness, runner
+from experiments.baselines import mlcn
 from experiments.benchmark import rivals
 
 COUNTS = pd.read_csv(Path(__file__).parent / "fixtures" / "parameter_counts.csv")
@@ -55,6 +56,31 @@ def test_every_weight_of_a_rival_learns_and_reloads(name, tmp_path):
     )
     model.save(tmp_path / "m.keras")
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "m.keras", compile=False)(x), model(x))
+
+
+def test_an_mlcn_lane_opens_like_two_stock_convolutions(rng):
+    x, opening = rng.normal(size=(2, 8, 9, 3)).astype("float32"), mlcn._Opening()
+    stock = keras.Sequential(
+        [keras.layers.Conv2D(48, 1), keras.layers.SeparableConv2D(48, 6, activation="relu")]
+    )
+    for layer in (opening, stock):
+        layer.build(x.shape)
+    stock.set_weights([rng.normal(0, 0.2, w.shape) for w in stock.weights])
+    for name, weight in zip(
+        ("widen", "inner_bias", "depthwise", "pointwise", "bias"), stock.weights, strict=True
+    ):
+        getattr(opening, name).assign(weight.numpy().reshape(getattr(opening, name).shape))
+    np.testing.assert_allclose(opening(x), stock(x), atol=1e-4)
+
+
+def test_a_squeezed_run_scores_all_test_images_only_at_its_end(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_MIN_CURVE_IMAGES", 10)
+    _, printed = command(
+        le_accuracy, "--quick --models le-capsnet --train-size 200 --epochs 2 --scale-schedule"
+    )
+    (result,) = map(results.read, tmp_path.glob("*.json"))
+    assert [logs["scored_images"] for logs in result["history"]] == [40, 1000]
+    assert "epoch 1/2" in printed
 
 
 def test_accuracy_chooses_the_dropout_rate_on_training_images(command, tmp_path):
@@ -107,7 +133,7 @@ def test_timing_gives_ratios_to_capsnet_beside_the_papers(tmp_path, monkeypatch)
             pass
 
     monkeypatch.setattr(rivals, "Remote", Fake)
-    le_timing.main(["--dataset", "fmnist", "--models", "le-capsnet", "--output", str(tmp_path)])
+    le_timing.main(["--quick", "--output", str(tmp_path)])
     table = pd.read_csv(tmp_path / "le_timing_fmnist.csv", index_col="model")
     assert table.loc["LE-CapsNet", ["fit_ratio", "published_predict_ratio"]].tolist() == [2.5, 4]
     assert (tmp_path / "le_timing_fmnist.png").read_bytes().startswith(b"\x89PNG")

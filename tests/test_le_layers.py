@@ -33,6 +33,20 @@ def test_routing_over_the_inputs_equals_a_loop(sizes, iterations, rng):
     np.testing.assert_allclose(found, expected, atol=ATOL)
 
 
+def test_the_stem_convolves_whitened_patches(sample):
+    pixels, stem = sample.train.images[:300] / np.float32(255), le.layers.Stem()
+    stem.build(pixels.shape)
+    stem.whiten(pixels)
+    stem.whiten(pixels[:1])
+    patches = np.lib.stride_tricks.sliding_window_view(pixels[..., 0], (9, 9), (1, 2)).reshape(-1, 81)
+    white = patches @ numpy(stem.whitening)
+    raw, whitened = (np.linalg.eigvalsh(p.T @ p / len(p)) for p in (patches, white))
+    assert raw[-1] / raw[0] > 1000 and whitened[-1] / whitened[0] < 20
+    assert whitened.mean() == pytest.approx(1, abs=0.05)
+    expected = np.maximum(white[:800] @ numpy(stem.kernel).reshape(81, -1), 0)
+    np.testing.assert_allclose(numpy(stem(pixels[:2])).reshape(800, -1), expected, atol=10 * ATOL)
+
+
 def test_dropout_removes_whole_capsules_in_training_only(rng):
     layer, capsules = le.layers.CapsuleDropout(0.4), rng.uniform(1, 2, (50, 40, 8)).astype("float32")
     np.testing.assert_array_equal(numpy(layer(capsules)), capsules)
@@ -46,6 +60,7 @@ def test_dropout_removes_whole_capsules_in_training_only(rng):
 @pytest.mark.parametrize(
     ("layer", "shape", "outputs"),
     [
+        (le.layers.Stem, (9, 10, 13), [(1, 2, 256)]),
         (lambda: le.layers.CFC(4, 2), (3, 4, 2), [(6, 4)]),
         (lambda: le.layers.CapsuleDropout(0.3), (3, 4), [(3, 4)]),
         (lambda: le.layers.ClassCapsules(3, 5, 2), (6, 4), [(3, 5)]),

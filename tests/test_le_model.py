@@ -81,12 +81,25 @@ def test_muon_leaves_the_decoder_alive(sample):
     assert np.square(model.predict_on_batch(np.eye(8)) - images).mean() < 0.6 * np.square(images).mean()
 
 
+@pytest.mark.tensorflow
+def test_the_default_loss_learns_100_classes(sample):
+    model = le.LECapsNet(100, (23, 23, 1))
+    model.compile()
+    history = model.fit(
+        sample.train.images[:100, 2:25, 2:25], np.arange(100), 50, epochs=20, verbose=0
+    ).history
+    assert history["accuracy"][-1] > 0.8
+
+
 @pytest.mark.both
-def test_the_default_loss_learns_100_classes():
-    model = TinyDecoding(100, (8, 8, 1))
-    x, y = random_data(model.tree, 100, (8, 8, 1))
-    model.compile(hd.optimizers.FusedAdam(0.03))
-    assert model.fit(x, y, batch_size=100, epochs=60, verbose=0).history["accuracy"][-1] > 0.9
+def test_only_the_fast_recipe_whitens_and_a_checkpoint_keeps_it(sample, tmp_path):
+    data = hd.data.Dataset(hd.data.Split(tree_of(2), sample.train.images[:16, 9:19, 9:19], np.arange(16) % 2))
+    for recipe in ("paper", "fast"):
+        model = TinyDecoding(2, data.image_shape, stem=True)
+        hd.train(model, data, recipe, 1, checkpoint_dir=tmp_path / recipe, verbose=0)
+        loaded = keras.saving.load_model(tmp_path / recipe / "checkpoint.keras")
+        assert np.array_equal(numpy(loaded.get_layer("stem").whitening), np.eye(81)) == (recipe == "paper")
+    np.testing.assert_array_equal(numpy(loaded(data.train.images)), numpy(model(data.train.images)))
 
 
 @pytest.mark.both

@@ -16,7 +16,7 @@ class CapsNet(le.ReconstructingClassifier):
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
-            features = blocks.conv(256, 9, 2, None, dtype)(blocks.stem(dtype)(pixels))
+            features = blocks.conv(256, 9, 2, None, dtype)(le.layers.Stem(dtype=dtype)(pixels))
             return le.layers.ClassCapsules(classes, dtype=dtype)(
                 hd.layers.PrimaryCapsules(8, dtype=dtype)(features)
             )

@@ -15,7 +15,7 @@ class CFCCapsNet(le.ReconstructingClassifier):
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
-            features = blocks.conv(256, 9, 2, "relu", dtype)(blocks.stem(dtype)(pixels))
+            features = blocks.conv(256, 9, 2, "relu", dtype)(le.layers.Stem(dtype=dtype)(pixels))
             return le.layers.ClassCapsules(classes, dtype=dtype)(le.layers.CFC(8, dtype=dtype)(features))
 
         super().__init__(

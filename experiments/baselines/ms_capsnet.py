@@ -8,7 +8,7 @@ from typing import Any
 import hdcaps_tf as hd
 import lecaps_tf as le
 from hdcaps_tf.common import Shape, Tensor, serializable
-from lecaps_tf.layers import blocks, generator
+from lecaps_tf.layers import generator
 
 
 @serializable
@@ -17,7 +17,9 @@ class MSCapsNet(le.ReconstructingClassifier):
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
-            scales = generator.ThreeScales(hd.layers.PrimaryCapsules, dtype=dtype)(blocks.stem(dtype)(pixels))
+            scales = generator.ThreeScales(hd.layers.PrimaryCapsules, dtype=dtype)(
+                le.layers.Stem(dtype=dtype)(pixels)
+            )
             return le.layers.ClassCapsules(classes, dtype=dtype)(scales)
 
         super().__init__(tree, input_shape, encoder, le.layers.DenseDecoder, min_size=17, **kwargs)

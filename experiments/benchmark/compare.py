@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from experiments.benchmark import parts, worker
 from experiments.benchmark.cases import CASES
-from experiments.benchmark.remote import Remote
+from experiments.benchmark.remote import Remote, take_turns
 from hdcaps_tf import device
 from hdcaps_tf.common import Config
 
@@ -73,22 +73,19 @@ def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Confi
             flops = remotes["plain"].call("flops", task)
             first_step = {name: remote.call("warm_up", task) for name, remote in remotes.items()}
             for source in worker.sources():
-                turns = [
-                    {name: remote.call("images_per_second", task, source) for name, remote in remotes.items()}
-                    for _ in range(rounds)
-                ]
+                turns = take_turns(remotes, task, source, rounds)
                 for name, remote in remotes.items():
-                    facts, speed = remote.call("facts"), median(turn[name] for turn in turns)
+                    facts, speed = remote.call("facts"), median(turns[name])
                     rows.append(
                         {
                             **{"case": case, "task": task, "source": source, "contender": name},
                             "dtype": facts["dtype"],
                             "images_per_second": round(speed, 1),
-                            "ratio": round(speed / median(turn["plain"] for turn in turns), 3),
+                            "ratio": round(speed / median(turns["plain"]), 3),
                             "first_step_seconds": round(first_step[name], 2),
                             "peak_memory_gb": round(facts["peak_memory_gb"], 2),
                             "matmul_share": round(speed * flops / rates[facts["dtype"]], 3),
-                            "turns": [round(turn[name], 1) for turn in turns],
+                            "turns": [round(turn, 1) for turn in turns[name]],
                         }
                     )
     return rows

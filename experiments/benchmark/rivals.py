@@ -10,7 +10,7 @@ import hdcaps_tf as hd
 from experiments import published
 from experiments.benchmark.cases import Case
 from experiments.benchmark.compare import TASKS
-from experiments.benchmark.remote import Remote
+from experiments.benchmark.remote import Remote, take_turns
 from experiments.models import LE
 from experiments.sheet import Sheet, number
 from hdcaps_tf import device
@@ -34,10 +34,7 @@ def measure(dataset: str, models: Sequence[str], rounds: int) -> Config:
             print(f"Timing {task} at the shape of {source.title}", flush=True)
             for remote in remotes.values():
                 remote.call("warm_up", task)
-            turns = [
-                [r.call("images_per_second", task, "arrays") for r in remotes.values()] for _ in range(rounds)
-            ]
-            for name, speeds in zip(remotes, zip(*turns, strict=True), strict=True):
+            for name, speeds in take_turns(remotes, task, "arrays", rounds).items():
                 rows.append({"model": name, "task": task, "turns": [round(speed, 1) for speed in speeds]})
     settings = {"dataset": dataset, "seed": 0, "rounds": rounds, "batch_size": _BATCH_SIZE, "steps": _STEPS}
     return {"environment": device.describe(), **settings, "rows": rows}

@@ -195,3 +195,11 @@ def _check_shape(found: Shape, expected: Shape) -> None:
     raise ValueError(
         f"Expected images of shape (n, {', '.join(map(str, expected))}). Received {found}. {fix}"
     )
+
+
+def by_batches(function: Callable[..., Any], batch_size: int, *arrays: np.ndarray) -> Any:
+    """Call a function on a few rows of the arrays at a time, and join each tensor that it returns."""
+    size = positive_int("batch_size", batch_size)
+    batches = ([array[start : start + size] for array in arrays] for start in range(0, len(arrays[0]), size))
+    outputs = [keras.tree.map_structure(keras.ops.convert_to_numpy, function(*batch)) for batch in batches]
+    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *outputs)

@@ -11,6 +11,7 @@ from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.layers.prepared import prepared
 from hdcaps_tf.layers.routing import FactoredVotes, FormedVotes, Votes, form_votes, route, working_size
 from hdcaps_tf.layers.squashing import length, squash
+from hdcaps_tf.optimizers import advise
 
 
 @serializable
@@ -86,7 +87,7 @@ class SecondaryCapsules(keras.layers.Layer):
             # Not "kernel", by which optimisers such as Muon would take it for a convolution's.
             name="matrices",
         )
-        self.kernel.working_size = working_size(self.num_capsules, count * input_dim, self.dim)
+        advise(self.kernel, working_size=working_size(self.num_capsules, count * input_dim, self.dim))
         self._factored = input_dim < self.dim
 
     def prepare(self, reused: bool, batch_size: int | None) -> Tensor | None:

@@ -5,6 +5,7 @@ from lecaps_tf.layers.class_capsules import ClassCapsules
 from lecaps_tf.layers.decoders import ClassIndependentDecoder, DenseDecoder
 from lecaps_tf.layers.dropout import CapsuleDropout
 from lecaps_tf.layers.generator import PrimaryCapsuleGenerator
+from lecaps_tf.layers.stem import Stem
 
 __all__ = [
     "CFC",
@@ -13,4 +14,5 @@ __all__ = [
     "ClassIndependentDecoder",
     "DenseDecoder",
     "PrimaryCapsuleGenerator",
+    "Stem",
 ]

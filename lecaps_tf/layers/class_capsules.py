@@ -7,6 +7,10 @@ from keras import ops
 
 from hdcaps_tf.common import Config, Tensor, positive_int, serializable
 from hdcaps_tf.layers.routing import FactoredVotes, JoinedVotes, route, working_size
+from hdcaps_tf.optimizers import advise
+
+# A softmax over the inputs lets one large vote win, which makes every class's capsule long.
+_CALMING = 0.4
 
 
 @serializable
@@ -42,7 +46,7 @@ class ClassCapsules(keras.layers.Layer):
             kernel = self.add_weight(
                 (*shape[1:], self.num_capsules, self.dim), initializer, name=f"matrices{i}"
             )
-            kernel.working_size = working_size(inputs, values, self.dim)
+            advise(kernel, working_size=_CALMING * working_size(inputs, values, self.dim))
             self.kernels.append(kernel)
 
     def call(self, inputs: Tensor | list[Tensor]) -> Tensor:

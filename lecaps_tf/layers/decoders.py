@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from hdcaps_tf.common import Config, Shape, Tensor, image_shape, serializable
+from hdcaps_tf.optimizers import advise
 from lecaps_tf.layers import blocks
 
 _SEED_CHANNELS = 8
@@ -59,7 +60,7 @@ class ClassIndependentDecoder(_Decoder):
             layer.build((None, None, None, channels))
         # Nothing normalises the convolutions, so the fast recipe's full steps would soon kill the ReLU.
         for variable in self.trainable_variables:
-            variable.adam_scale = 0.25
+            advise(variable, orthogonal=False, adam_scale=0.25)
 
     def call(self, capsules: Tensor, training: bool = False) -> Tensor:
         capsule = ops.sum(capsules, axis=1) if len(capsules.shape) == 3 else capsules

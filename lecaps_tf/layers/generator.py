@@ -8,6 +8,7 @@ import keras
 
 from hdcaps_tf.common import Config, Shape, Tensor, serializable
 from hdcaps_tf.layers.convolution import SharedTransform
+from hdcaps_tf.optimizers import advise
 from lecaps_tf.layers import blocks
 from lecaps_tf.layers.cfc import CFC
 
@@ -45,6 +46,7 @@ class ThreeScales(keras.layers.Layer):
     def build(self, input_shape: Shape) -> None:
         for scale in self.layers:
             scale.build((None, *input_shape[1:]))
+        advise(self.layers[0].layers[0].kernel, centred=True)
 
     def call(self, features: Tensor, training: bool = False) -> list[Tensor]:
         shared, outputs = SharedTransform(), []
