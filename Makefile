@@ -4,7 +4,7 @@ BIN = .venv/bin
 .PHONY: demo test test-jax lint docs gpu-check
 
 demo: .venv/installed
-	$(BIN)/python -m experiments.table1 --dataset fmnist --quick
+	$(BIN)/python -m experiments.table1 --dataset fmnist --quick --models buh-capsnet,hd-capsnet,hd-capsnet-no-skip
 
 test: .venv/installed
 	$(BIN)/python -m pytest

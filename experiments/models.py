@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hdcaps_tf import TreeClassifier
 
 RECIPES = ("paper", "fast")
+PHOTO_DATASETS = ("marine", "cub", "cars")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Model:
         build: Builds the model for a tree and an image shape.
         searched: An argument of `build`, and the values among which a validation slice chooses.
         in_paper: Whether the paper has the row. The others run only when asked for.
+        recipe: Gives the paper's recipe for a data set. By default it is the model's own.
+        flat: Whether it sees only the leaves of a label tree.
+        on_photos: Further arguments of `build` on the data sets of Table 2.
+        halved_on: The data sets whose images it gets at half their size.
     """
 
     name: str
@@ -31,6 +36,14 @@ class Model:
     build: Callable[..., TreeClassifier]
     searched: tuple[str, tuple[float, ...]] | None = None
     in_paper: bool = True
+    recipe: Callable[[str], Any] | None = None
+    flat: bool = False
+    on_photos: Mapping[str, Any] = field(default_factory=dict)
+    halved_on: tuple[str, ...] = ()
+
+    def arguments(self, dataset: str) -> dict[str, Any]:
+        """The arguments of `build` that the paper has for a data set."""
+        return {"scaling": "unit", **self.on_photos} if dataset in PHOTO_DATASETS else {}
 
 
 @dataclass(frozen=True)
@@ -52,7 +65,7 @@ class Paper:
     flat: bool = False
 
 
-def _class(name: str, **changes: Any) -> Callable[..., TreeClassifier]:
+def _lazy(name: str, **changes: Any) -> Callable[..., Any]:
     return partial(lambda *args, **kwargs: resolve_name(name)(*args, **kwargs), **changes)
 
 
@@ -60,31 +73,42 @@ def _by_name(*models: Model) -> dict[str, Model]:
     return {model.name: model for model in models}
 
 
+def _rival(title: str, where: str, **options: Any) -> Model:
+    """The row of a class in `baselines/`, whose module has the recipe too."""
+    module, _, cls = f"experiments.baselines.{where}".partition(":")
+    return Model(title.lower(), title, _lazy(f"{module}:{cls}"), recipe=_lazy(f"{module}:recipe"), **options)
+
+
+def _hd_capsnet(name: str, title: str, **changes: Any) -> Model:
+    build, recipe = _lazy("hdcaps_tf:HDCapsNet", **changes), _lazy("experiments.baselines.recipes:hd_capsnet")
+    return Model(name, title, build, recipe=recipe, on_photos={"capsule_dims": (64, 32, 16)})
+
+
 MODELS = _by_name(
-    Model("hd-capsnet", "HD-CapsNet", _class("hdcaps_tf:HDCapsNet")),
-    Model(
-        "hd-capsnet-no-consistency",
-        "HD-CapsNet without consistency loss",
-        _class("hdcaps_tf:HDCapsNet", consistency_weight=0.0),
-    ),
-    Model(
-        "hd-capsnet-no-skip",
-        "HD-CapsNet without skip connections",
-        _class("hdcaps_tf:HDCapsNet", skip_connections=False),
-    ),
-    Model("softmax-heads", "Softmax heads", _class("hdcaps_tf:SoftmaxHeads"), in_paper=False),
+    _rival("CapsNet", "flat_capsnet:FlatCapsNet", flat=True),
+    _rival("B-CNN", "b_cnn:BCNN"),
+    # Two of the printed parameter counts on Marine-Tree come out only at 32 pixels.
+    _rival("H-CNN", "h_cnn:HCNN", halved_on=("marine",)),
+    _rival("Condition-CNN", "condition_cnn:ConditionCNN"),
+    _rival("ML-CapsNet", "ml_capsnet:MLCapsNet", halved_on=("marine",)),
+    _rival("BUH-CapsNet", "buh_capsnet:BUHCapsNet"),
+    _rival("H-CapsNet", "h_capsnet:HCapsNet"),
+    _hd_capsnet("hd-capsnet", "HD-CapsNet"),
+    _hd_capsnet("hd-capsnet-no-consistency", "HD-CapsNet without consistency loss", consistency_weight=0.0),
+    _hd_capsnet("hd-capsnet-no-skip", "HD-CapsNet without skip connections", skip_connections=False),
+    Model("softmax-heads", "Softmax heads", _lazy("hdcaps_tf:SoftmaxHeads"), in_paper=False),
 )
 
 LE_MODELS = _by_name(
-    Model("capsnet", "CapsNet", _class("experiments.baselines.capsnet:CapsNet")),
-    Model("cfc-capsnet", "CFC-CapsNet", _class("experiments.baselines.cfc_capsnet:CFCCapsNet")),
-    Model("ms-capsnet", "MS-CapsNet", _class("experiments.baselines.ms_capsnet:MSCapsNet")),
-    Model("mlcn", "MLCN", _class("experiments.baselines.mlcn:MLCN")),
-    Model("le-capsnet", "LE-CapsNet", _class("lecaps_tf:LECapsNet")),
+    Model("capsnet", "CapsNet", _lazy("experiments.baselines.capsnet:CapsNet")),
+    Model("cfc-capsnet", "CFC-CapsNet", _lazy("experiments.baselines.cfc_capsnet:CFCCapsNet")),
+    Model("ms-capsnet", "MS-CapsNet", _lazy("experiments.baselines.ms_capsnet:MSCapsNet")),
+    Model("mlcn", "MLCN", _lazy("experiments.baselines.mlcn:MLCN")),
+    Model("le-capsnet", "LE-CapsNet", _lazy("lecaps_tf:LECapsNet")),
     Model(
         "le-capsnet-dropout",
         "LE-CapsNet with dropout",
-        _class("lecaps_tf:LECapsNet", dropout=0.1),
+        _lazy("lecaps_tf:LECapsNet", dropout=0.1),
         searched=("dropout", (0.05, 0.1, 0.4)),
     ),
 )

@@ -1,11 +1,13 @@
 """The one runner: train, resume and score runs, and write a result file for each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 import hdcaps_tf as hd
 from experiments import results
@@ -55,6 +57,16 @@ class Run:
         changes = [f"{key}-{value}" for key, value in sorted({**self.arguments, **self.changes}.items())]
         return "_".join([self.dataset, self.model.name, recipe, *changes, sizes, f"seed-{self.seed}"])
 
+    @property
+    def seen(self) -> hd.data.Dataset:
+        """The data as the model learns it."""
+        return self.data.flat() if self.model.flat else self.data
+
+    def settled_recipe(self, model: hd.TreeClassifier) -> hd.recipes.Recipe:
+        """The recipe for this row and data set, with `changes` applied."""
+        own = self.recipe == "paper" and self.model.recipe and self.model.recipe(self.dataset)
+        return replace(hd.recipes.get(own or self.recipe, model), **self.changes)
+
     def checkpoint(self, output: Path) -> Checkpoint:
         """What the run has saved in an output folder."""
         return Checkpoint(output / "runs" / self.name)
@@ -91,21 +103,32 @@ def build(
     return model.build(tree, image_shape, **arguments)
 
 
+def build_hollow(model: Model, dataset: str, tree: hd.LabelTree, shape: tuple[int, ...]) -> hd.TreeClassifier:
+    """A model whose weights have shapes and no values, so that it takes no memory. It cannot run."""
+    with keras.StatelessScope(initialize_variables=False):
+        hollow = model.build(tree, shape, **model.arguments(dataset))
+    # Or Keras would give the weights values when it builds the next model.
+    keras.utils.clear_session()
+    return hollow
+
+
 def trainable_params(model: keras.Model) -> int:
     """The number of trainable values."""
-    return sum(int(keras.ops.prod(variable.shape)) for variable in model.trainable_variables)
+    return sum(math.prod(variable.shape) for variable in model.trainable_variables)
 
 
 def _finish(run: Run, output: Path, later_epochs: int) -> Config:
-    data, test, checkpoint = run.data, run.data.test, run.checkpoint(output)
+    data, test, checkpoint = run.seen, run.data.test, run.checkpoint(output)
     if test is None:
         raise ValueError(f"{run.dataset} has no test split to score.")
-    model = build(run.model, data.tree, data.image_shape, run.seed, **run.arguments)
-    recipe = replace(hd.recipes.get(run.recipe, model), **run.changes)
+    model = build(
+        run.model, data.tree, data.image_shape, run.seed, **run.model.arguments(run.dataset), **run.arguments
+    )
+    recipe = run.settled_recipe(model)
     settings = run_settings(model, data, recipe, run.epochs, run.scale_schedule, run.seed)
     checkpoint.require(settings)
     if run.epochs_left(checkpoint):
-        names = [*data.tree.level_names, *["exact_match"] * (data.tree.depth > 1)]
+        names = [*test.tree.level_names, *["exact_match"] * (test.tree.depth > 1)]
         shown = [f"{run.scored_on}_{name}" for name in names]
         hd.train(
             model,
@@ -159,15 +182,28 @@ class _Scores(keras.callbacks.Callback):
         if run.squeezed and not run.until and not last:
             # No table shows such an epoch, so its scoring should not take as long as its training.
             split = split.subset(max(_MIN_CURVE_IMAGES, len(run.data.train) // _TRAINED_PER_CURVE_IMAGE))
-        images, labels = split.arrays()
+        images = split.images
         logs["scored_images"] = len(split)
         scores = self.model.predict(images, _SCORING_BATCH_SIZE, verbose=0)
-        ways = {"": (scores, False), **({"best_path_": (scores, True)} if self.split.tree.depth > 1 else {})}
+        ways = {"": (scores, False), **({"best_path_": (scores, True)} if self.model.tree.depth > 1 else {})}
         # Only the fast recipe trains on mirror images.
         if run.recipe == "fast" and run.data.mirror and last:
             mirrored = self.model.predict(images[:, :, ::-1], _SCORING_BATCH_SIZE, verbose=0)
             ways["mirror_"] = ((scores + mirrored) / 2, False)
         for way, (values, best_path) in ways.items():
-            report = hd.metrics.report(split.tree, labels, values, best_path=best_path)
+            report = _report(split, values, best_path)
             logs.update({f"{run.scored_on}_{way}{key}": value for key, value in report.items()})
         self.model.stop_training = run.arrived(logs)
+
+
+def _report(split: hd.data.Split, scores: np.ndarray, best_path: bool) -> dict[str, float]:
+    """As in the paper, a flat model is scored on its one level, and above that by its answer's ancestors."""
+    tree = split.tree
+    if scores.shape[-1] == tree.num_nodes:
+        return hd.metrics.report(tree, split.labels, scores, best_path=best_path)
+    leaves, by_ancestors = (
+        split.flat(),
+        hd.metrics.report(tree, split.labels, tree.encode(scores.argmax(axis=-1))),
+    )
+    own = hd.metrics.report(leaves.tree, leaves.labels, scores)
+    return {key: value for key, value in {**by_ancestors, **own}.items() if key != "consistency"}

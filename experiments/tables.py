@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
@@ -33,10 +34,12 @@ def make(program: str, options: Namespace, paper: Paper = HD) -> None:
 
 def parameters(dataset: str, names: Sequence[str], paper: Paper) -> Sheet:
     """The parameter count of each model. It needs no image."""
-    source, models = hd.datasets.info(dataset), [paper.models[name] for name in names]
-    tree = hd.LabelTree.flat(source.tree.num_leaves) if paper.flat else source.tree
-    counts = (runner.trainable_params(runner.build(model, tree, source.image_shape)) for model in models)
-    rows = [_row(dataset, model, count) for model, count in zip(models, counts, strict=True)]
+    source, rows = hd.datasets.info(dataset), []
+    for model in map(paper.models.__getitem__, names):
+        tree = hd.LabelTree.flat(source.tree.num_leaves) if paper.flat or model.flat else source.tree
+        (height, width, channels), step = source.image_shape, 1 + (dataset in model.halved_on)
+        hollow = runner.build_hollow(model, dataset, tree, (height // step, width // step, channels))
+        rows.append(_row(dataset, model, runner.trainable_params(hollow)))
     return _sheet(rows, replace(paper, columns={}), f"{source.title}: parameter counts; nothing was trained.")
 
 
@@ -113,8 +116,11 @@ def plan(options: Namespace, data: hd.data.Dataset, paper: Paper) -> list[runner
     data = data.subset(options.train_size, QUICK_TEST_SIZE if options.quick else None)
     runs = []
     for model in map(paper.models.__getitem__, options.models):
-        epochs = options.epochs or _full_length(model, data, options.recipe)
-        run = runner.Run(options.dataset, data, model, options.recipe, epochs, options.scale_schedule)
+        shown = _halved(data) if options.dataset in model.halved_on else data
+        run = runner.Run(
+            options.dataset, shown, model, options.recipe, options.epochs, options.scale_schedule
+        )
+        run = replace(run, epochs=options.epochs or _full_length(run))
         if model.searched:
             name, values = model.searched
             held_out = data.holding_out(max(1, round(_VALIDATION_SHARE * len(data.train))))
@@ -126,13 +132,26 @@ def plan(options: Namespace, data: hd.data.Dataset, paper: Paper) -> list[runner
     return runs
 
 
-def _full_length(model: Model, data: hd.data.Dataset, recipe: str) -> int:
-    return hd.recipes.get(recipe, runner.build(model, data.tree, data.image_shape)).epochs
+def _full_length(run: runner.Run) -> int:
+    hollow = runner.build_hollow(run.model, run.dataset, run.seen.tree, run.data.image_shape)
+    return run.settled_recipe(hollow).epochs
+
+
+def _halved(data: hd.data.Dataset) -> hd.data.Dataset:
+    def halve(split: hd.data.Split) -> hd.data.Split:
+        corners = (split.images[:, i::2, j::2].astype("uint16") for i in (0, 1) for j in (0, 1))
+        return hd.data.Split(split.tree, (sum(corners, np.uint16(2)) // 4).astype("uint8"), split.labels)
+
+    return replace(data, train=halve(data.train), test=data.test and halve(data.test))
 
 
 def _load(options: Namespace) -> hd.data.Dataset:
     bundled = options.quick and options.dataset == "fmnist" and options.data_dir is None
-    return hd.datasets.sample() if bundled else hd.datasets.load(options.dataset, options.data_dir)
+    return (
+        hd.datasets.sample()
+        if bundled
+        else hd.datasets.load(options.dataset, options.data_dir, options.quick)
+    )
 
 
 def _row(dataset: str, model: Model, params: int) -> Config:

@@ -108,14 +108,21 @@ class HDCapsNet(TreeClassifier):
         }
 
 
+class SoftmaxClassifier(TreeClassifier):
+    """The base of models whose scores are each level's probabilities."""
+
+    gives_probabilities = True
+
+    def default_loss(self) -> keras.losses.Loss:
+        return LevelCrossEntropy(self.tree, scale=None, label_smoothing=0.0)
+
+
 @serializable
-class SoftmaxHeads(TreeClassifier):
+class SoftmaxHeads(SoftmaxClassifier):
     """HD-CapsNet's trunk with one dense softmax layer per level: the control for what capsules add.
 
     It maps images to probabilities `(batch, tree.num_nodes)`. The arguments are those of `HDCapsNet`.
     """
-
-    gives_probabilities = True
 
     def __init__(
         self, tree: LabelTree | Config, input_shape: Shape, name: str = "softmax_heads", **kwargs: Any
@@ -130,9 +137,6 @@ class SoftmaxHeads(TreeClassifier):
             ]
 
         super().__init__(tree, input_shape, network, MIN_SIZE, name=name, **kwargs)
-
-    def default_loss(self) -> keras.losses.Loss:
-        return LevelCrossEntropy(self.tree, scale=None, label_smoothing=0.0)
 
 
 def _length_keeping(inputs: int, outputs: int, dim: int) -> keras.initializers.Initializer:

@@ -83,11 +83,16 @@ def test_the_fast_recipe_keeps_best_path_and_mirror_in_rows_of_their_own(command
     assert "by best path" in printed and "mean with mirror image" in printed
 
 
-@pytest.mark.parametrize("dataset", ["fmnist", "cifar100"])
-def test_params_only_needs_no_images(command, dataset):
-    table, _ = command(f"--params-only --dataset {dataset} --data-dir nowhere")
-    assert len(table) == 3 and table["fine"].isna().all()
-    assert table["params_millions"].tolist() == table["published_params_millions"].tolist()
+@pytest.mark.usefixtures("tiny_rows")
+def test_a_flat_row_is_scored_by_its_ancestors(command, tmp_path, sample):
+    row = command("--quick --models capsnet --train-size 64 --epochs 1")[0].iloc[0]
+    model = keras.saving.load_model(next(tmp_path.glob("runs/*/checkpoint.keras")), compile=False)
+    x, y = sample.test.arrays()
+    right = (
+        sample.tree.ancestors[model.predict(x, 500, verbose=0).argmax(axis=-1)] == sample.tree.ancestors[y]
+    )
+    assert row[["coarse", "medium", "fine"]].tolist() == pytest.approx(100 * right.mean(axis=0), abs=0.11)
+    assert row["hP"] == row["exact_match"] == row["fine"] and pd.isna(row["consistency"])
 
 
 def test_default_folders_differ():
@@ -106,7 +111,7 @@ def test_default_folders_differ():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--models resnet", "choose from hd-capsnet, hd-capsnet-no-consistency"),
+        ("--models resnet", "choose from capsnet, b-cnn"),
         ("--dataset imagenet", "cifar100"),
         ("--epochs 0", "at least 1"),
         ("--data-dir nowhere", "Fashion-MNIST is not in nowhere. Put train-images"),
@@ -122,6 +127,7 @@ def test_errors(command, capsys, arguments, message):
     "program",
     [
         "table1",
+        "table2",
         "benchmark",
         "tune",
         "figures",

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hdcaps_tf.datasets import matlab, mnist
-from hdcaps_tf.datasets.source import Source, Splits, list_folder
+from hdcaps_tf.datasets.source import Source, Splits, blaming, list_folder
 
 SIZE = 40
 _BATCHES = tuple(f"{number}.mat" for number in range(1, 33))
@@ -29,7 +29,7 @@ def _read(folder: Path) -> Splits | None:
     if "test_batches" in present:
         batches = _batches(present["test_batches"], list_folder(present["test_batches"]))
     elif path := present.get("test_batches.zip"):
-        with matlab.blaming(path):
+        with blaming(path):
             archive = zipfile.ZipFile(path)
         with archive:
             entries = {Path(name).name.lower(): zipfile.Path(archive, name) for name in archive.namelist()}
@@ -46,7 +46,7 @@ def _batches(home: Path, files: dict) -> list[tuple[np.ndarray, np.ndarray]]:
         raise FileNotFoundError(f"{home} lacks {', '.join(missing)}. Download test_batches.zip again.")
     batches = []
     for name in _BATCHES:
-        with matlab.blaming(home / name), files[name].open("rb") as file:
+        with blaming(home / name), files[name].open("rb") as file:
             content = matlab.read(file)["affNISTdata"]
             batches.append((content["image"].T.reshape(-1, SIZE, SIZE), content["label_int"]))
     return batches

@@ -3,11 +3,13 @@
 import importlib.util
 import threading
 import urllib.request
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -35,6 +37,7 @@ class Source:
         url: The official download.
         tfds_name: The name and version in tensorflow-datasets, if it has the set.
         package: A Debian package that has the files, and the folder where it puts them.
+        downloads: Whether tensorflow-datasets can download it. If not, only a copy that it has is read.
     """
 
     title: str
@@ -46,8 +49,9 @@ class Source:
     url: str
     tfds_name: str | None
     package: tuple[str, Path] | None = None
+    downloads: bool = True
 
-    def load(self, data_dir: str | Path | None) -> Dataset:
+    def load(self, data_dir: str | Path | None, partial: bool = False) -> Dataset:
         """Read `data_dir` if it is given, and the other sources if it is not."""
         if data_dir is not None:
             folder = Path(data_dir).expanduser()
@@ -56,14 +60,22 @@ class Source:
             splits = (self.package and self.read(self.package[1])) or self._from_tfds()
             problem = f"{self.title} is not on this machine, and tensorflow-datasets cannot download it."
         if splits is None:
-            install = (
-                f" Or run `apt-get install {self.package[0]}` and give no folder." if self.package else ""
-            )
-            raise FileNotFoundError(
-                f"{problem} Put {self.files} (see {self.url}) in a folder, and pass that folder as "
-                f"`--data-dir` or `data_dir=`.{install}"
-            )
+            raise self.not_found(problem)
         return self.dataset(splits)
+
+    def not_found(self, problem: str) -> FileNotFoundError:
+        """An error that goes on to say what to get, and where."""
+        install = f" Or run `apt-get install {self.package[0]}` and give no folder." if self.package else ""
+        return FileNotFoundError(
+            f"{problem} Put {self.files} (see {self.url}) in a folder, and pass that folder as "
+            f"`--data-dir` or `data_dir=`.{install}"
+        )
+
+    def from_builder(self, builder: Any) -> Splits:
+        """Read the arrays from a prepared builder of tensorflow-datasets."""
+        import tensorflow_datasets as tfds
+
+        return tfds.as_numpy(builder.as_dataset(["train", "test"], batch_size=-1, as_supervised=True))
 
     def dataset(self, splits: Splits) -> Dataset:
         """Check arrays against the description, and wrap them."""
@@ -84,12 +96,12 @@ class Source:
         prepared = Path(tfds.core.constants.get_default_data_dir(), *self.tfds_name.split(":"))
         if (prepared / "dataset_info.json").exists():
             builder = tfds.builder_from_directory(prepared)
-        elif _reachable(self.url):
+        elif self.downloads and _reachable(self.url):
             builder = tfds.builder(self.tfds_name)
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         else:
             return None
-        return tfds.as_numpy(builder.as_dataset(["train", "test"], batch_size=-1, as_supervised=True))
+        return self.from_builder(builder)
 
 
 def _reachable(url: str) -> bool:
@@ -110,3 +122,14 @@ def _reachable(url: str) -> bool:
 def list_folder(folder: Path) -> dict[str, Path]:
     """What a folder holds, by lower-case name. Empty if there is no such folder."""
     return {path.name.lower(): path for path in sorted(folder.iterdir())} if folder.is_dir() else {}
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Name the file in any error that its content causes."""
+    try:
+        yield
+    except PermissionError:
+        raise
+    except (ValueError, LookupError, TypeError, OSError, BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} is damaged or incomplete ({error!r}). Download it again.") from error

@@ -6,7 +6,7 @@ import numpy as np
 
 from hdcaps_tf.datasets import matlab
 from hdcaps_tf.datasets.mnist import DIGITS
-from hdcaps_tf.datasets.source import Source, Splits, list_folder
+from hdcaps_tf.datasets.source import Source, Splits, blaming, list_folder
 
 _NAMES = ("train_32x32.mat", "test_32x32.mat")
 
@@ -22,7 +22,7 @@ def _read(folder: Path) -> Splits | None:
 
 
 def _split(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    with matlab.blaming(path):
+    with blaming(path):
         content = matlab.read(path)
         # The images are on the last axis, and the digit 0 has the label 10.
         return np.ascontiguousarray(content["X"].transpose(3, 0, 1, 2)), content["y"] % 10

@@ -107,14 +107,23 @@ def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> 
             dtype=dtype,
             name=f"{name}_conv{i}",
         )(x)
-        # Keras's defaults leave the moving statistics far behind in a short run.
-        x = FusedBatchNormalization(momentum=0.9, debias=True, dtype=dtype, name=f"{name}_norm{i}")(x)
+        x = batch_norm(dtype, f"{name}_norm{i}")(x)
     return x
 
 
+def batch_norm(dtype: str, name: str | None = None) -> FusedBatchNormalization:
+    """Batch normalisation whose moving statistics keep up in a short run, as Keras's defaults do not."""
+    return FusedBatchNormalization(momentum=0.9, debias=True, dtype=dtype, name=name)
+
+
+def conv_block(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> Tensor:
+    """Apply `conv_stack`, then halve the map."""
+    x = conv_stack(x, filters, repeats, dtype, name)
+    return keras.layers.MaxPooling2D(data_format="channels_last", dtype=dtype, name=f"{name}_pool")(x)
+
+
 def trunk(x: Tensor, dtype: str) -> Tensor:
-    """Apply HD-CapsNet's feature extractor: four blocks, each of which halves the map."""
+    """Apply HD-CapsNet's feature extractor: four blocks."""
     for block, filters in enumerate(TRUNK_FILTERS, start=1):
-        x = conv_stack(x, filters, 2, dtype, f"block{block}")
-        x = keras.layers.MaxPooling2D(data_format="channels_last", dtype=dtype, name=f"block{block}_pool")(x)
+        x = conv_block(x, filters, 2, dtype, f"block{block}")
     return x

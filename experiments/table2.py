@@ -1,0 +1,23 @@
+"""Table 2 of the HD-CapsNet paper: measured beside published scores on Marine-Tree, CUB and Stanford Cars.
+
+Repeat a command to resume it. With `--quick` it takes whichever photos are present.
+"""
+
+from collections.abc import Sequence
+
+from experiments import options, process
+from experiments.models import PHOTO_DATASETS
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    chosen = options.parse("table2", __doc__, PHOTO_DATASETS, argv)
+    with process.reporting_errors("table2", process.RESUME):
+        process.start_backend()
+        from experiments import tables
+
+        tables.make("table2", chosen)
+
+
+if __name__ == "__main__":
+    main()
