@@ -6,8 +6,9 @@ BIN = .venv/bin
 demo: .venv/installed
 	$(BIN)/python -m experiments.table1 --dataset fmnist --quick --models buh-capsnet,hd-capsnet,hd-capsnet-no-skip
 
+# Most of a test's time is tracing, on one core.
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # The backend-neutral tests on JAX, in an environment that has no TensorFlow.
 test-jax: .venv-jax/installed

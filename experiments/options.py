@@ -44,6 +44,13 @@ def parse(
         help=f"{QUICK_EPOCHS} epochs on {QUICK_TRAIN_SIZE} images, tested on {QUICK_TEST_SIZE}; "
         "Fashion-MNIST then needs no download",
     )
+    for name, values in dict(model.searched for model in paper.models.values() if model.searched).items():
+        add(
+            f"--{name}",
+            type=float,
+            choices=values,
+            help="default: the best on a tenth of the training images",
+        )
     add("--params-only", action="store_true", help="count the parameters; needs no images")
     add_folders(parser, None)
     options = parser.parse_args(argv)

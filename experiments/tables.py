@@ -61,7 +61,7 @@ def from_results(results: Sequence[Config], paper: Paper = HD) -> Sheet:
             }
         )
     chosen = {
-        f" {paper.models[result['model']].title} has {key}={value}, chosen on a validation slice."
+        f" {paper.models[result['model']].title} has {key}={value}."
         for result in results
         for key, value in result.get("arguments", {}).items()
     }
@@ -121,7 +121,9 @@ def plan(options: Namespace, data: hd.data.Dataset, paper: Paper) -> list[runner
             options.dataset, shown, model, options.recipe, options.epochs, options.scale_schedule
         )
         run = replace(run, epochs=options.epochs or _full_length(run))
-        if model.searched:
+        if model.searched and (given := getattr(options, model.searched[0])):
+            run = replace(run, arguments={model.searched[0]: given})
+        elif model.searched:
             name, values = model.searched
             held_out = data.holding_out(max(1, round(_VALIDATION_SHARE * len(data.train))))
             tried = [replace(run, data=held_out, scored_on="validation", arguments={name: v}) for v in values]

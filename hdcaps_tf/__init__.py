@@ -2,7 +2,7 @@
 
 __version__ = "0.1.0"
 
-from hdcaps_tf import callbacks, data, datasets, layers, losses, metrics, optimizers, recipes
+from hdcaps_tf import callbacks, data, datasets, layers, losses, metrics, optimizers, plots, recipes
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.model import HDCapsNet, SoftmaxHeads
 from hdcaps_tf.training import train
@@ -20,6 +20,7 @@ __all__ = [
     "losses",
     "metrics",
     "optimizers",
+    "plots",
     "recipes",
     "train",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from hdcaps_tf.common import positive_int
 from hdcaps_tf.data import feed
+from hdcaps_tf.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,22 +49,18 @@ def _columns(name: str, count: int) -> int:
 
 def _grid(model: ReconstructingClassifier, images: np.ndarray, rows: list[str], columns: list[str]) -> Figure:
     """Lay out images `(rows, columns, height, width, channels)` as one picture."""
-    from matplotlib.figure import Figure
-
-    pixels = np.clip(images / model.scaling.divisor.numpy(), 0, 1)
-    pixels = pixels if pixels.shape[-1] == 3 else pixels.mean(axis=-1, keepdims=True).repeat(3, axis=-1)
+    pixels = canvas.as_rgb(np.clip(images / model.scaling.divisor.numpy(), 0, 1))
     framed = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=1)
     height, width = framed.shape[2:4]
     size = (_INCHES_PER_IMAGE * len(columns) + 0.8, _INCHES_PER_IMAGE * len(rows) * height / width + 0.4)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = canvas.figure(*size)
     axes = figure.subplots()
     axes.imshow(
         np.vstack([np.hstack(row) for row in framed]),
         extent=(0, len(columns), len(rows), 0),
         aspect=height / width,
     )
-    # Class names are the user's text: a dollar sign in one must not start a formula.
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, fontsize=8, parse_math=False)
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **canvas.NAME)
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows, fontsize=8)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set_frame_on(False)

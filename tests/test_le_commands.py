@@ -101,6 +101,10 @@ def test_accuracy_chooses_the_dropout_rate_on_training_images(command, tmp_path)
         93.04,
     ]
     assert f"dropout={best}" in printed and "shortened" in printed
+    _, printed = command(
+        le_accuracy, f"--quick --models le-capsnet-dropout --train-size 200 --epochs 1 --dropout {best}"
+    )
+    assert "already trained" in printed and "Choosing" not in printed
 
 
 def test_warped_digits_stop_at_the_threshold_and_are_never_called_affnist(command, tmp_path, monkeypatch):
