@@ -41,15 +41,15 @@ def parse(
     add(
         "--quick",
         action="store_true",
-        help=f"{QUICK_EPOCHS} epochs on {QUICK_TRAIN_SIZE} images, tested on {QUICK_TEST_SIZE}; "
-        "Fashion-MNIST then needs no download",
+        help=f"{QUICK_EPOCHS} epochs on {QUICK_TRAIN_SIZE} images, tested on {QUICK_TEST_SIZE}"
+        + "; Fashion-MNIST then needs no download" * ("fmnist" in datasets),
     )
     for name, values in dict(model.searched for model in paper.models.values() if model.searched).items():
         add(
             f"--{name}",
             type=float,
             choices=values,
-            help="default: the best on a tenth of the training images",
+            help=f"for the row with {name}; default: the best on a tenth of the training images",
         )
     add("--params-only", action="store_true", help="count the parameters; needs no images")
     add_folders(parser, None)
@@ -82,7 +82,7 @@ def parse_shapes(
         type=names("data set", datasets),
         default=datasets,
         metavar="A,B",
-        help="default: cifar10,fmnist",
+        help="from cifar10, fmnist; default: both",
     )
     add_models(parser, LE)
     parser.add_argument(

@@ -79,7 +79,8 @@ class ReconstructingClassifier(DecodingClassifier):
             )
         if len(ids) != len(capsules):
             raise ValueError(f"There are {len(capsules)} images and {len(ids)} labels. Give one per image.")
-        return feed.by_batches(self._draw, batch_size, capsules, ids) * float(self.scaling.divisor.numpy())
+        drawn = feed.by_batches(self._draw, batch_size, capsules, ids).clip(0, 1)
+        return drawn * self.scaling.divisor.numpy() + self.scaling.offset.numpy()
 
     def reconstruct(self, x: Any, labels: Any = None, batch_size: int = 128) -> np.ndarray:
         """Images as the decoder redraws them: `decode` of `encode`."""

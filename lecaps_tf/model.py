@@ -3,7 +3,7 @@
 from typing import Any
 
 import hdcaps_tf as hd
-from hdcaps_tf.common import Config, Shape, Tensor, serializable
+from hdcaps_tf.common import Config, Shape, Tensor, from_zero, serializable
 from lecaps_tf.classifier import ReconstructingClassifier
 from lecaps_tf.layers import (
     CapsuleDropout,
@@ -38,6 +38,8 @@ class LECapsNet(ReconstructingClassifier):
         name: str = "le_capsnet",
         **kwargs: Any,
     ) -> None:
+        from_zero("dropout", dropout, below=1)
+
         def encoder(pixels: Tensor, classes: int, dtype: str) -> Tensor:
             scales = PrimaryCapsuleGenerator(dtype=dtype, name="primary")(Stem(dtype=dtype)(pixels))
             drop = CapsuleDropout(dropout, dtype=dtype, name="dropout")

@@ -49,7 +49,9 @@ def _columns(name: str, count: int) -> int:
 
 def _grid(model: ReconstructingClassifier, images: np.ndarray, rows: list[str], columns: list[str]) -> Figure:
     """Lay out images `(rows, columns, height, width, channels)` as one picture."""
-    pixels = canvas.as_rgb(np.clip(images / model.scaling.divisor.numpy(), 0, 1))
+    pixels = canvas.as_rgb(
+        np.clip((images - model.scaling.offset.numpy()) / model.scaling.divisor.numpy(), 0, 1)
+    )
     framed = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=1)
     height, width = framed.shape[2:4]
     size = (_INCHES_PER_IMAGE * len(columns) + 0.8, _INCHES_PER_IMAGE * len(rows) * height / width + 0.4)

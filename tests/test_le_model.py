@@ -127,6 +127,15 @@ def test_predict_never_runs_the_decoder(monkeypatch):
         model.reconstruct(x)
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (0, 1), (-1, 1)])
+def test_reconstructions_span_the_training_range_and_no_more(low, high, monkeypatch):
+    model, x = TinyDecoding(4), np.linspace(low, high, 32).reshape(2, 4, 4, 1)
+    model.adapt(x)
+    monkeypatch.setattr(model.decoder, "call", lambda *_, **__: model.scaling(x) * 2 - 0.5)
+    expected = np.clip(2 * x - (low + high) / 2, low, high)
+    np.testing.assert_allclose(model.reconstruct(x), expected, atol=1e-4)
+
+
 class Stop(keras.callbacks.Callback):
     def __init__(self, epoch):
         super().__init__()

@@ -27,7 +27,8 @@ class PixelScaling(keras.layers.Layer):
 
     Args:
         mode: `"standardize"` subtracts one mean and divides by one deviation, both over all channels.
-            `"unit"` divides by 1, 255 or 65535, whichever the data's largest value calls for.
+            `"unit"` divides by 1, 255 or 65535, whichever the data's largest value calls for. Data that
+            reaches well below 0, such as -1..1, has its own range mapped to 0..1.
     """
 
     def __init__(self, mode: str = "standardize", **kwargs: Any) -> None:
@@ -52,6 +53,8 @@ class PixelScaling(keras.layers.Layer):
         if self.mode == "unit":
             # Resampling can overshoot the top of a range a little.
             offset, divisor = 0.0, next((top for top in (1.0, 255.0) if pixels.max() < 2 * top), 65535.0)
+            if pixels.min() < -divisor / 4:
+                offset, divisor = float(pixels.min()), float(pixels.max()) - float(pixels.min()) or 1.0
         else:
             offset = float(pixels.mean(dtype="float64"))
             chunks = (
