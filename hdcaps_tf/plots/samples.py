@@ -42,7 +42,12 @@ def predictions(tree: LabelTree, x: Any, scores: Any, y_true: Any = None, count:
         for level, (node, answer) in enumerate(zip(true[i], predicted[i], strict=True)):
             wrong = node not in (-1, answer)
             text = names[level][answer] + f" (is {names[level][node]})" * wrong
-            place = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center", "va": "top"}
+            place: dict[str, Any] = {
+                "xycoords": "axes fraction",
+                "textcoords": "offset points",
+                "ha": "center",
+                "va": "top",
+            }
             colour = canvas.RED if wrong else "black"
             axes.annotate(text, (0.5, 0), (0, -4 - 11 * level), color=colour, **place, **canvas.NAME)
     return figure
