@@ -45,7 +45,7 @@ class Progress(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Config | None = None) -> None:
         now, steps = time.perf_counter(), self.params["steps"]
         if len(self._step_seconds) < _STEPS_TO_ESTIMATE:
-            self._step_seconds.append(now - self._began)
+            self._step_seconds.append((now - self._began) / self.model.steps_per_execution)
             if len(self._step_seconds) == _STEPS_TO_ESTIMATE:
                 self._print_estimate(median(self._step_seconds) * steps)
         elif self._clear and logs and now - self._updated > _SECONDS_BETWEEN_UPDATES:

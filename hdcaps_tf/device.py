@@ -11,6 +11,8 @@ import keras
 import hdcaps_tf
 from hdcaps_tf.common import Config, look_up
 
+_STEPS_AT_ONCE, _STEPS_WORTH_A_COMPILATION = 32, 4000
+
 
 def on_tensorflow() -> bool:
     """Whether Keras runs on its TensorFlow backend."""
@@ -46,6 +48,16 @@ def small_convolutions_crawl() -> bool:
 def batched_products_crawl() -> bool:
     """Whether TensorFlow runs without oneDNN, and so spreads a batch of small products badly over cores."""
     return on_tensorflow() and not _onednn()
+
+
+def steps_per_execution(steps: int) -> int:
+    """How many of a run's steps to hand the backend at once.
+
+    On a GPU a step of these models is about as short as Python's work around it. JAX can compile a loop
+    over steps, which a long run repays.
+    """
+    looped = steps >= _STEPS_WORTH_A_COMPILATION and not (on_tensorflow() or on_cpu())
+    return _STEPS_AT_ONCE if looped else 1
 
 
 def resolve_precision(precision: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import keras
 
-from hdcaps_tf import recipes
+from hdcaps_tf import device, recipes
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, positive_int
@@ -62,7 +62,7 @@ def train(
     checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir)
     claim = checkpoint and checkpoint.claimed(run_settings(model, data, recipe, epochs, scale_schedule, seed))
     with claim or nullcontext():
-        recorder = _Recorder(checkpoint)
+        recorder, monitor = _Recorder(checkpoint), _Monitor()
         done = len(recorder.epochs)
         if done > epochs:
             raise ValueError(
@@ -70,23 +70,27 @@ def train(
             )
         # The round that the checkpoint was saved in.
         saved_in = max((start for start in plan.restarts if start < done), default=None)
-        model.compile(*((plan.optimizer, plan.loss) if saved_in is None else plan.restarts[saved_in]))
+        at_once = device.steps_per_execution(epochs * math.ceil(len(data.train) / plan.batch_size))
+        start = (plan.optimizer, plan.loss) if saved_in is None else plan.restarts[saved_in]
+        model.compile(*start, steps_per_execution=at_once)
         if checkpoint:
             checkpoint.restore(model)
         if not model.scaling.adapted:
             model.adapt(data.train.images)
+        batches = data.train.batches(
+            plan.batch_size, seed=seed, epoch=lambda: monitor.epoch, **plan.augmentation
+        )
         for first, end in pairwise(sorted({done, epochs, *(e for e in plan.restarts if done < e < epochs)})):
             if first in plan.restarts:
-                model.compile(*plan.restarts[first])
+                model.compile(*plan.restarts[first], steps_per_execution=at_once)
             model.fit(
-                data.train.batches(plan.batch_size, seed=seed, epochs=range(first, end), **plan.augmentation),
+                batches,
                 initial_epoch=first,
                 epochs=end,
-                steps_per_epoch=math.ceil(len(data.train) / plan.batch_size),
                 validation_data=validation and validation.arrays(),
                 validation_batch_size=plan.batch_size,
                 shuffle=False,
-                callbacks=[_Monitor(), *plan.callbacks, *callbacks, recorder],
+                callbacks=[monitor, *plan.callbacks, *callbacks, recorder],
                 verbose=verbose,
             )
             if model.stop_training:
@@ -119,13 +123,15 @@ def run_settings(
 class _Monitor(keras.callbacks.Callback):
     """Log each epoch's training time, and stop before a diverged model is scored or saved."""
 
+    epoch = 0
+
     def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
-        self._epoch, self._start = epoch, time.perf_counter()
+        self.epoch, self._start = epoch, time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Config | None = None) -> None:
         if logs and not math.isfinite(logs["loss"]):
             raise FloatingPointError(
-                f"The loss became {logs['loss']} in epoch {self._epoch + 1}. Check the images for NaN, or "
+                f"The loss became {logs['loss']} in epoch {self.epoch + 1}. Check the images for NaN, or "
                 "lower the learning rate. A checkpoint of an earlier epoch is kept."
             )
         self._seconds = time.perf_counter() - self._start

@@ -73,17 +73,25 @@ def test_shifts_reach_their_fraction_of_each_axis(tree, whole_pixels):
 
 def test_two_epochs_show_each_image_both_ways(tree):
     images, labels = random_data(tree, 20)
-    x, _ = collect(hd.data.Split(tree, images, labels).batches(8, flip=True, shuffle=False, epochs=range(2)))
-    np.testing.assert_array_equal(x[:20], x[20:, :, ::-1])
-    assert 0 < (x[:20] == images).all(axis=(1, 2, 3)).sum() < 20
+    split = hd.data.Split(tree, images, labels)
+    first, second = (
+        collect(split.batches(8, flip=True, shuffle=False, epoch=lambda e=e: e))[0] for e in (0, 1)
+    )
+    np.testing.assert_array_equal(first, second[:, :, ::-1])
+    assert 0 < (first == images).all(axis=(1, 2, 3)).sum() < 20
 
 
 def test_an_epoch_depends_only_on_the_seed_and_its_number(numbered):
-    def images(seed, epochs):
-        return collect(numbered.batches(16, 0.2, 0.1, seed, epochs=epochs))[0]
+    def images(seed, *epochs):
+        batches = numbered.batches(16, 0.2, 0.1, seed, epoch=lambda: epochs[len(passes)])
+        passes = []
+        for _ in epochs:
+            passes.append(collect(batches)[0])
+        return passes[-1]
 
-    np.testing.assert_array_equal(images(0, range(3))[74:], images(0, range(2, 3)))
-    assert not np.array_equal(images(0, range(1)), images(1, range(1)))
+    np.testing.assert_array_equal(images(0, 0, 1, 2), images(0, 2))
+    assert not np.array_equal(images(0, 0), images(1, 0))
+    assert not np.array_equal(images(0, 0), images(0, 1))
 
 
 def test_partition_keeps_proportions_and_shares_nothing(numbered):

@@ -59,6 +59,16 @@ def test_a_resumed_run_equals_an_unbroken_one(data, recipe, tmp_path):
     assert_same_run((keras.saving.load_model(tmp_path / "checkpoint.keras"), unbroken[1]), unbroken)
 
 
+@pytest.mark.both
+def test_several_steps_at_once_equal_single_steps(data, monkeypatch):
+    recipe = hd.recipes.PaperRecipe(batch_size=16)  # Two calls of four steps, a single step and a short one.
+    expected = run(data, 3, recipe=recipe)
+    monkeypatch.setattr(hd.device, "steps_per_execution", lambda steps: 4)
+    found = run(data, 3, recipe=recipe)
+    assert found[0].steps_per_execution == 4
+    assert_same_run(found, expected)
+
+
 def test_a_finished_run_can_be_extended(data, tmp_path):
     run(data, 2, tmp_path)
     assert_same_run(run(data, 4, tmp_path), run(data, 4))

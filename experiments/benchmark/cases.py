@@ -16,6 +16,10 @@ class Case(NamedTuple):
     steps: int
     model: str = "hd-capsnet"
 
+    def lengthened(self, on_cpu: bool) -> "Case":
+        """With more steps for an accelerator, where so few would time only the start of a call."""
+        return self if on_cpu else self._replace(steps=20 * self.steps)
+
 
 CASES = {
     "fmnist": Case((2, 6, 10), (28, 28, 1), (32, 16, 8), 64, 10),

@@ -7,7 +7,7 @@ from statistics import median
 from tabulate import tabulate
 
 from experiments.benchmark import parts, worker
-from experiments.benchmark.cases import CASES
+from experiments.benchmark.cases import CASES, Case
 from experiments.benchmark.remote import Remote, take_turns
 from hdcaps_tf import device
 from hdcaps_tf.common import Config
@@ -24,14 +24,15 @@ def measure(cases: Sequence[str], rounds: int) -> Config:
     """Run the benchmark."""
     dtypes = ("float32", "bfloat16") if device.has_bfloat16() else ("float32",)
     rates = {dtype: parts.matmul_rate(dtype) for dtype in dtypes}
+    shapes = {name: CASES[name].lengthened(device.on_cpu()) for name in cases}
     return {
         "environment": device.describe(),
         "seed": 0,
         "rounds": rounds,
-        "cases": [{"case": name, **CASES[name]._asdict()} for name in cases],
+        "cases": [{"case": name, **case._asdict()} for name, case in shapes.items()],
         "matmul_gflops": {dtype: round(rate / 1e9) for dtype, rate in rates.items()},
         "parts": parts.measure(),
-        "rows": [row for name in cases for row in _measure_case(name, rounds, rates)],
+        "rows": [row for name, case in shapes.items() for row in _measure_case(name, case, rounds, rates)],
     }
 
 
@@ -63,12 +64,12 @@ def markdown(result: Config) -> str:
     return "\n\n".join([*tables, f"A large matrix product runs at {rates}. {others}\n"])
 
 
-def _measure_case(case: str, rounds: int, rates: dict[str, float]) -> list[Config]:
+def _measure_case(case: str, shape: Case, rounds: int, rates: dict[str, float]) -> list[Config]:
     print(f"Timing {case}", flush=True)
     rows = []
     with ExitStack() as stack:
         names = ("plain", "default", "float32") if device.has_bfloat16() else ("plain", "default")
-        remotes = {name: stack.enter_context(Remote(name, CASES[case])) for name in names}
+        remotes = {name: stack.enter_context(Remote(name, shape)) for name in names}
         for task in TASKS:
             flops = remotes["plain"].call("flops", task)
             first_step = {name: remote.call("warm_up", task) for name, remote in remotes.items()}

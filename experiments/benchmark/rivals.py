@@ -23,7 +23,9 @@ _BATCH_SIZE, _STEPS = 128, 2
 def measure(dataset: str, models: Sequence[str], rounds: int) -> Config:
     """The images a second of each model, and of CapsNet, at the shape of a data set."""
     source = hd.datasets.info(dataset)
-    case = Case((source.tree.num_leaves,), source.image_shape, (), _BATCH_SIZE, _STEPS)
+    case = Case((source.tree.num_leaves,), source.image_shape, (), _BATCH_SIZE, _STEPS).lengthened(
+        device.on_cpu()
+    )
     rows = []
     with ExitStack() as stack:
         remotes = {
@@ -36,7 +38,13 @@ def measure(dataset: str, models: Sequence[str], rounds: int) -> Config:
                 remote.call("warm_up", task)
             for name, speeds in take_turns(remotes, task, "arrays", rounds).items():
                 rows.append({"model": name, "task": task, "turns": [round(speed, 1) for speed in speeds]})
-    settings = {"dataset": dataset, "seed": 0, "rounds": rounds, "batch_size": _BATCH_SIZE, "steps": _STEPS}
+    settings = {
+        "dataset": dataset,
+        "seed": 0,
+        "rounds": rounds,
+        "batch_size": _BATCH_SIZE,
+        "steps": case.steps,
+    }
     return {"environment": device.describe(), **settings, "rows": rows}
 
 

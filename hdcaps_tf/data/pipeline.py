@@ -6,6 +6,7 @@ batches, and a resumed run sees what an unbroken one would.
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -87,23 +88,21 @@ class Pipeline:
             images = shift_images(images, draws.offsets, draws.mirror)
         return images, labels
 
-    def batches(self, epochs: range | None) -> Any:
-        """The given epochs back to back; or with `None`, one epoch per pass, a new one each time."""
-        return _tf_dataset(self, epochs) if device.on_tensorflow() else _PyBatches(self, epochs)
+    def batches(self, epoch: Callable[[], int] | None) -> Any:
+        """One epoch per pass: the one that `epoch` names, or with `None` a new one each time."""
+        if device.on_tensorflow():
+            return _tf_dataset(self, epoch or itertools.count().__next__)
+        return _PyBatches(self, epoch)
 
 
-def _tf_dataset(pipeline: Pipeline, epochs: range | None) -> Any:
+def _tf_dataset(pipeline: Pipeline, epoch: Callable[[], int]) -> Any:
     import tensorflow as tf
 
     images, labels = tf.constant(pipeline.images), tf.constant(pipeline.labels)
-    passes = itertools.count()
     specs = [tf.TensorSpec((len(labels), *part.shape[1:]), part.dtype) for part in pipeline.draw(0)]
 
-    def draw(position: int) -> Draws:
-        return pipeline.draw(next(passes) if epochs is None else epochs[position])
-
-    def draws_by_batch(position: Tensor) -> Any:
-        parts = tf.numpy_function(draw, [position], [spec.dtype for spec in specs])
+    def draws_by_batch(_: Tensor) -> Any:
+        parts = tf.numpy_function(lambda: pipeline.draw(epoch()), [], [spec.dtype for spec in specs])
         draws = tuple(tf.ensure_shape(part, spec.shape) for part, spec in zip(parts, specs, strict=True))
         return tf.data.Dataset.from_tensor_slices(draws).batch(pipeline.batch_size)
 
@@ -111,28 +110,27 @@ def _tf_dataset(pipeline: Pipeline, epochs: range | None) -> Any:
         draws = Draws(*parts)
         return pipeline.augment(tf.gather(images, draws.order), tf.gather(labels, draws.order), draws)
 
-    count = 1 if epochs is None else len(epochs)
-    dataset = tf.data.Dataset.range(count).flat_map(draws_by_batch).map(batch)
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(count * pipeline.steps))
+    dataset = tf.data.Dataset.range(1).flat_map(draws_by_batch).map(batch)
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(pipeline.steps))
     return without_autotuning(dataset.prefetch(2))
 
 
 class _PyBatches(keras.utils.PyDataset):
-    def __init__(self, pipeline: Pipeline, epochs: range | None) -> None:
+    def __init__(self, pipeline: Pipeline, epoch: Callable[[], int] | None) -> None:
         import jax
 
         super().__init__()
-        self.pipeline, self.epochs, self.passes = pipeline, epochs, 0
+        self.pipeline, self.epoch, self.passes = pipeline, epoch, 0
         self._draw = lru_cache(maxsize=1)(pipeline.draw)
         self._augment = jax.jit(pipeline.augment)
 
     def __len__(self) -> int:
-        return self.pipeline.steps * (1 if self.epochs is None else len(self.epochs))
+        return self.pipeline.steps
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        position, step = divmod(range(len(self))[index], self.pipeline.steps)
+        step = range(len(self))[index]
         rows = slice(step * self.pipeline.batch_size, (step + 1) * self.pipeline.batch_size)
-        epoch = self.passes if self.epochs is None else self.epochs[position]
+        epoch = self.epoch() if self.epoch else self.passes
         draws = Draws._make(part[rows] for part in self._draw(epoch))
         return self._augment(self.pipeline.images[draws.order], self.pipeline.labels[draws.order], draws)
 

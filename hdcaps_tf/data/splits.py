@@ -1,6 +1,7 @@
 """Labelled images in memory."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,7 +41,7 @@ class Split:
         whole_pixels: bool = False,
         flip: bool = False,
         shuffle: bool = True,
-        epochs: range | None = None,
+        epoch: Callable[[], int] | None = None,
     ) -> Any:
         """Batches of float32 images, in their own pixel range, and labels. No sample is dropped.
 
@@ -53,13 +54,13 @@ class Split:
             whole_pixels: Shift by whole pixels, which does not blur.
             flip: Mirror each image in every other epoch.
             shuffle: Take the samples in a new order in each epoch.
-            epochs: Give exactly these epochs, back to back. By default each pass gives the next epoch.
+            epoch: Asked during each pass which epoch it is. By default each pass gives the next one.
 
         Returns:
             A `tf.data.Dataset`, or under JAX a `keras.utils.PyDataset`.
         """
         settings = (batch_size, mixup, shift, whole_pixels, flip, shuffle, seed)
-        return Pipeline(self.tree, self.images, self.labels, *settings).batches(epochs)
+        return Pipeline(self.tree, self.images, self.labels, *settings).batches(epoch)
 
     def partition(self, size: int, seed: int = 0) -> tuple["Split", "Split"]:
         """A random `size` of the images, with every leaf in proportion, and the rest."""
