@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-jax lint docs gpu-check
+.PHONY: demo test test-jax lint docs notebooks gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m experiments.table1 --dataset fmnist --quick --models buh-capsnet,hd-capsnet,hd-capsnet-no-skip
@@ -22,6 +22,9 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m experiments.docs README.md docs/*.md
 	$(BIN)/python -m experiments.figures --output docs
+
+notebooks: .venv/installed
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
 # Uses .venv with the CUDA extra. To use an environment of your own: make gpu-check GPU_PYTHON=python
 GPU_PYTHON ?= $(BIN)/python

@@ -1,4 +1,4 @@
-"""Draw the figures from the committed results, with the authors' curves beside ours."""
+"""Draw the charts of both papers from the committed results, with the authors' curves beside ours."""
 
 import argparse
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         from experiments import charts, results
         from experiments.benchmark import rivals
 
-        charts.save(charts.accuracy(), output / "accuracy.png")
+        for chart in (charts.accuracy, charts.rivals, charts.ablations):
+            charts.save(chart(), output / f"{chart.__name__}.png")
         for result in results.committed("le-timing"):
-            charts.save(
-                charts.timing(rivals.sheet(result).data), output / f"le_timing_{result['dataset']}.png"
-            )
+            machine = "gpu" if result["environment"]["accelerators"] else "cpu"
+            path = output / f"le_timing_{result['dataset']}_{machine}.png"
+            charts.save(charts.timing(rivals.sheet(result).data), path)
 
 
 if __name__ == "__main__":

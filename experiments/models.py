@@ -99,6 +99,12 @@ MODELS = _by_name(
     Model("softmax-heads", "Softmax heads", _lazy("hdcaps_tf:SoftmaxHeads"), in_paper=False),
 )
 
+VARIANTS = {
+    "hd-capsnet": "Full model",
+    "hd-capsnet-no-consistency": "No consistency loss",
+    "hd-capsnet-no-skip": "No skip connections",
+}
+
 LE_MODELS = _by_name(
     Model("capsnet", "CapsNet", _lazy("experiments.baselines.capsnet:CapsNet")),
     Model("cfc-capsnet", "CFC-CapsNet", _lazy("experiments.baselines.cfc_capsnet:CFCCapsNet")),

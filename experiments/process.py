@@ -1,5 +1,6 @@
 """What a command sets for its whole process, and an import of the library must not."""
 
+import logging
 import os
 import platform
 import sys
@@ -24,6 +25,8 @@ def start_backend(onednn: bool = True) -> None:
         from hdcaps_tf import device
 
         device.on_cpu()
+    # TensorFlow takes the first steps of a table's many models for one model that is traced too often.
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 
 @contextmanager

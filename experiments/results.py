@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from experiments.models import HD, LE, PHOTO_DATASETS, Paper
 from hdcaps_tf.common import Config
 from hdcaps_tf.files import write_text
 
@@ -38,15 +39,33 @@ def committed(folder: str, **wanted: object) -> list[Config]:
     return [result for result in found if wanted.items() <= result.items()]
 
 
+def runs(dataset: str, paper: Paper = HD, **wanted: object) -> list[Config]:
+    """The committed runs of a paper's rows on one data set. The one that saw the most images is first."""
+    folder = "le-accuracy" if paper is LE else "table2" if dataset in PHOTO_DATASETS else "table1"
+    found = committed(folder, dataset=dataset, **wanted)
+    return sorted(found, key=lambda run: -run["train_size"] * run["epochs"])
+
+
 def longest(dataset: str, recipe: str, model: str = "hd-capsnet") -> Config | None:
-    """The committed run of this kind that saw the most images, if there is one."""
-    runs = committed("table1", dataset=dataset, recipe=recipe, model=model)
-    return max(runs, key=lambda run: run["train_size"] * run["epochs"], default=None)
+    """The committed run of this kind that saw the most images. The paper's recipe must not be squeezed."""
+    paper = HD if model in HD.models else LE
+    return next(iter(runs(dataset, paper, recipe=recipe, model=model, scale_schedule=recipe == "fast")), None)
 
 
-def curve(run: Config) -> pd.Series:
-    """A run's fine accuracy on the test set, in percent, by epoch from 1."""
-    return pd.Series({epoch: 100 * logs["test_fine"] for epoch, logs in enumerate(run["history"], start=1)})
+def budget(run: Config) -> str:
+    """A run's length in a few words, which say so if it was shortened."""
+    if run["recipe"] == "fast" or run["epochs"] >= run["recipe_epochs"]:
+        return f"{run['epochs']} epochs"
+    if run["scale_schedule"]:
+        return f"shortened: {run['epochs']} epochs of {run['train_size']:,} images"
+    return f"shortened: {run['epochs']} of {run['recipe_epochs']} epochs"
+
+
+def curve(run: Config, score: str = "fine") -> pd.Series:
+    """One of a run's scores on the test set, in percent, by epoch from 1."""
+    return pd.Series(
+        {epoch: 100 * logs[f"test_{score}"] for epoch, logs in enumerate(run["history"], start=1)}
+    )
 
 
 def _dump(value: object) -> str:

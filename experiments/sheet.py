@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from tabulate import tabulate
@@ -14,6 +15,11 @@ from hdcaps_tf.files import write_text
 def number(value: float | None, deviation: float | None = None) -> str:
     """A cell: two decimals, with the deviation if there is one. Empty if there is no value."""
     return " ± ".join(f"{each:.2f}" for each in (value, deviation) if pd.notna(each))
+
+
+def table(rows: Sequence[Any], headers: Sequence[str]) -> str:
+    """Cells of text as a Markdown table."""
+    return tabulate(rows, headers, "pipe", disable_numparse=True)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The commands other than the tables."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import Tiny
@@ -67,8 +68,12 @@ def test_time_to_accuracy_times_both_recipes(monkeypatch, tmp_path, sample):
 
 def test_the_figure_shows_the_committed_run_and_the_authors(tmp_path):
     lines = {line.get_label(): line.get_ydata() for line in charts.accuracy().axes[0].lines}
-    history = results.longest("fmnist", "paper")["history"]
-    assert list(lines["Ours, paper's recipe (shortened)"]) == [100 * logs["test_fine"] for logs in history]
+    run = results.longest("fmnist", "paper")
+    history = run["history"]
+    assert list(lines[f"Ours, paper's recipe ({results.budget(run)})"]) == [
+        100 * logs["test_fine"] for logs in history
+    ]
     assert lines["The authors' run (published)"][2] == pytest.approx(90.23)
     figures.main(["--output", str(tmp_path)])
-    assert (tmp_path / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+    drawn = {path.name for path in tmp_path.iterdir() if path.read_bytes().startswith(b"\x89PNG")}
+    assert drawn == {path.name for path in Path(__file__).parent.parent.glob("docs/*.png")}

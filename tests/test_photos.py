@@ -131,3 +131,38 @@ def test_quick_table2_gives_each_row_its_image_size_and_recipe(tmp_path, monkeyp
     assert pd.read_csv(tmp_path / "out" / "table2_marine.csv")["published_params_millions"].tolist() == [
         52.81
     ]
+
+
+@pytest.mark.parametrize("name", ["cub", "cars"])
+def test_photos_that_tfds_has_prepared(name, tmp_path, monkeypatch):
+    tfds = pytest.importorskip("tensorflow_datasets")
+    source, files = hd.datasets.info(name), [f"{i}.jpg" for i in range(8)]
+    write_photos(tmp_path / "photos", files)
+    rows = [{"image": tmp_path / "photos" / f, "label": leaf} for f, leaf in zip(files, LEAVES, strict=True)]
+    title, version = source.tfds_name.split(":")
+
+    class Photos(tfds.core.GeneratorBasedBuilder):
+        name, VERSION = title, tfds.core.Version(version)
+
+        def _info(self):
+            features = {"image": tfds.features.Image(), "label": tfds.features.ClassLabel(num_classes=200)}
+            return tfds.core.DatasetInfo(
+                builder=self,
+                features=tfds.features.FeaturesDict(features),
+                supervised_keys=("image", "label"),
+            )
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples(rows[:6]), "test": self._generate_examples(rows[6:])}
+
+        def _generate_examples(self, part):
+            return enumerate(part)
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    Photos(data_dir=tmp_path).download_and_prepare()
+    data = hd.datasets.load(name)
+    for split, leaves in ((data.train, LEAVES[:6]), (data.test, LEAVES[6:])):
+        assert (
+            sorted(split.labels) == sorted(leaves) and np.abs(split.images.T - 30 * split.labels).max() <= 1
+        )

@@ -8,6 +8,7 @@ import hdcaps_tf as hd
 from experiments.models import HD, Paper
 
 _FOLDER = Path(__file__).parent
+LOGGED = ("coarse", "medium", "fine")
 
 # From the text of the LE-CapsNet paper: its speed as a multiple of CapsNet's, and accuracies on affNIST.
 LE_SPEEDUPS = {"fit": 2.4, "predict": 4.0}
@@ -29,7 +30,8 @@ def score(dataset: str, column: str = "fine") -> float:
     return float(table().loc[(hd.datasets.info(dataset).title, "HD-CapsNet"), column])
 
 
-def curve(dataset: str) -> pd.Series:
-    """HD-CapsNet's fine accuracy in the authors' run, in percent, by epoch from 1."""
+def curve(dataset: str, model: str = "hd-capsnet", level: str = "fine") -> pd.Series:
+    """The accuracy in the authors' run of HD-CapsNet or an ablation, in percent, by epoch from 1."""
     curves = pd.read_csv(_FOLDER / "authors_curves.csv", index_col="epoch")
-    return 100 * curves.loc[(curves["dataset"] == dataset) & (curves["variant"] == "full"), "fine"]
+    variant = model.removeprefix("hd-capsnet").lstrip("-") or "full"
+    return 100 * curves.loc[(curves["dataset"] == dataset) & (curves["variant"] == variant), level]

@@ -19,9 +19,9 @@ NAME: dict[str, Any] = {"parse_math": False, "fontsize": 8}
 
 def figure(width: float, height: float) -> Figure:
     """An empty figure of this many inches."""
-    from matplotlib.figure import Figure
+    from hdcaps_tf.plots.notebook import NotebookFigure
 
-    return Figure(figsize=(width, height), layout="constrained")
+    return NotebookFigure(figsize=(width, height), layout="constrained")
 
 
 def names(tree: LabelTree, level: int) -> list[str]:

@@ -49,6 +49,8 @@ class Stem(TunedConv2D):
 
     def whiten(self, pixels: np.ndarray) -> None:
         """Decorrelate the patches of these images, and give them a mean square of 1. Only one call acts."""
+        if not self.built:
+            self.build(pixels.shape)
         if self.whitening is None or not pixels.var():
             return
         values = self.whitening.shape[0]

@@ -1,0 +1,10 @@
+"""Rewrite the generated tables of the pages that are named: `make docs`."""
+
+import sys
+from pathlib import Path
+
+from experiments.docs import fill
+from hdcaps_tf.files import write_text
+
+for page in map(Path, sys.argv[1:]):
+    write_text(page, fill(page.read_text(encoding="utf-8")))
