@@ -7,8 +7,9 @@ digits warped here from MNIST's test set, which needs no affNIST file and is not
 from collections.abc import Sequence
 from dataclasses import replace
 
-from experiments import options, process
+from experiments import options
 from experiments.models import LE
+from hdcaps_cli import process
 
 _PAPER = replace(
     LE,

@@ -7,7 +7,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from experiments import options, process
+from experiments import options
+from hdcaps_cli import process
 
 
 def main(argv: Sequence[str] | None = None) -> None:

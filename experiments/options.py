@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from experiments.models import HD, LE, RECIPES, Paper
+from hdcaps_cli.options import count
 
 TABLE1_DATASETS = ("fmnist", "cifar10", "cifar100")
 QUICK_TRAIN_SIZE, QUICK_TEST_SIZE, QUICK_EPOCHS = 5000, 1000, 3
@@ -118,13 +119,6 @@ def add_output(parser: argparse.ArgumentParser, output: Path | None) -> None:
     """Add `--output` with its default."""
     default = output or "a folder in outputs/, named for recipe and size"
     parser.add_argument("--output", type=Path, default=output, metavar="DIR", help=f"default: {default}")
-
-
-def count(text: str) -> int:
-    """An argument that is a whole number from 1 up."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
-    return int(text)
 
 
 def names(kind: str, choices: Collection[str]) -> Callable[[str], list[str]]:

@@ -12,7 +12,7 @@ import numpy as np
 import hdcaps_tf as hd
 from experiments import results
 from experiments.models import Model
-from experiments.progress import Progress
+from hdcaps_cli.progress import Progress
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.common import Config
 from hdcaps_tf.training import run_settings

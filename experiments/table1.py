@@ -5,7 +5,8 @@ Repeat a command to resume it.
 
 from collections.abc import Sequence
 
-from experiments import options, process
+from experiments import options
+from hdcaps_cli import process
 
 
 def main(argv: Sequence[str] | None = None) -> None:

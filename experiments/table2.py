@@ -5,8 +5,9 @@ Repeat a command to resume it. With `--quick` it takes whichever photos are pres
 
 from collections.abc import Sequence
 
-from experiments import options, process
+from experiments import options
 from experiments.models import PHOTO_DATASETS
+from hdcaps_cli import process
 
 
 def main(argv: Sequence[str] | None = None) -> None:

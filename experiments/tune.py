@@ -6,8 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from experiments import options, process
+from experiments import options
 from experiments.models import HD, LE
+from hdcaps_cli import process
 
 _PAPERS = {name: paper for paper in (LE, HD) for name in paper.models}
 

@@ -7,7 +7,7 @@ settings and the logs of every epoch. One rename saves both, so they cannot disa
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -97,6 +97,13 @@ class Checkpoint:
             model.save(temporary)
             with zipfile.ZipFile(temporary, "a") as archive:
                 archive.writestr(_ENTRY, json.dumps(run))
+
+    def remove(self) -> None:
+        """Delete the run, and its folder if nothing else is in it."""
+        for path in (self.path, self.path.with_name(".lock")):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.parent.rmdir()
 
     def _read(self) -> None:
         if not self.path.exists():

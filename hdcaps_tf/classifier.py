@@ -1,20 +1,26 @@
 """What every image classifier over a label tree shares: defaults, input checks and saved state."""
 
+import warnings
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from hdcaps_tf import device, targets
+from hdcaps_tf import calibration, device, inference, targets
+from hdcaps_tf.answers import Question
 from hdcaps_tf.common import Config, Shape, Tensor, image_shape
-from hdcaps_tf.data import feed
+from hdcaps_tf.data import FileSplit, Split, feed, files
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
 from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
 from hdcaps_tf.metrics import LevelAccuracy, paper_metrics
 from hdcaps_tf.optimizers import FusedAdam, Muon
 from hdcaps_tf.tree import LabelTree, as_tree
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ACCURACY_NAMES = ("accuracy", "acc")
 
@@ -29,6 +35,7 @@ class TreeClassifier(keras.Model):
         tree: The label tree.
         precision: The argument as given. `"auto"` is decided again when the model is loaded.
         policy: The Keras dtype policy that `precision` resolved to.
+        calibration: The weights that `calibrate` found, or `None`. Training clears them.
         gives_probabilities: Whether each level's scores sum to 1, and are not capsule lengths.
         paper_recipe: What `recipe="paper"` means for this model, if not the HD-CapsNet paper's recipe.
     """
@@ -55,6 +62,7 @@ class TreeClassifier(keras.Model):
         super().__init__(inputs=images, outputs=LevelWeights(tree, name="scores")(scores), **kwargs)
         self.tree, self.precision, self.policy = tree, precision, policy
         self._fit_batch_size: int | None = None
+        self.calibration: np.ndarray | None = None
 
     @property
     def level_weights(self) -> keras.Variable:
@@ -65,6 +73,13 @@ class TreeClassifier(keras.Model):
     def scaling(self) -> PixelScaling:
         """The layer that scales the pixels."""
         return self.get_layer("scaling")
+
+    @property
+    def confidence_weights(self) -> np.ndarray:
+        """The weights by which scores become confidences; see `hdcaps_tf.calibration`."""
+        if self.calibration is not None:
+            return self.calibration
+        return calibration.default_weights(self.tree, getattr(self, "loss", None))
 
     def default_loss(self) -> keras.losses.Loss:
         """The loss that `compile` and the paper's recipe use."""
@@ -158,6 +173,7 @@ class TreeClassifier(keras.Model):
             size = kwargs.get("validation_batch_size") or batch_size
             validation_data = feed.in_batches(validation_data, size)
         x, y, sample_weight = feed.unpack(feed.in_batches(data, batch_size, shuffle))
+        self.calibration = None
         if batch_size != self._fit_batch_size:
             # The layers choose kernels by the batch size, which a trace that has met two sizes forgets.
             self.train_function, self._fit_batch_size = None, batch_size
@@ -179,6 +195,7 @@ class TreeClassifier(keras.Model):
         batch = self._checked(x, y, sample_weight, labelled=True)
         if class_weight:
             batch = feed.map_batches(batch, self._class_weigher(class_weight))
+        self.calibration = None
         return super().train_on_batch(*batch, return_dict=return_dict)
 
     def evaluate(
@@ -225,8 +242,55 @@ class TreeClassifier(keras.Model):
         levels = self.tree.split(self.predict(x, batch_size, verbose=0))
         return np.concatenate([level / level.sum(axis=-1, keepdims=True) for level in levels], axis=-1)
 
+    def calibrate(self, x: Any, y: Any = None, batch_size: int | None = None) -> None:
+        """Fit the confidences of `classify` to images that the model has not trained on.
+
+        Pass images and labels, or a `Split`. The result is saved with the model, and `predict` is unchanged.
+        """
+        if not isinstance(x, Split) and y is None:
+            raise ValueError("The labels `y` are missing. Pass images and labels, or a Split.")
+        split = x if isinstance(x, Split) else Split(self.tree, x, y)
+        self.tree.require_same_ids(split.tree, "the model", "the data")
+        ids = split.ids if isinstance(split, FileSplit) else targets.id_table(self.tree, split.labels)
+        start = calibration.default_weights(self.tree, getattr(self, "loss", None))
+        self.calibration = calibration.fit_weights(
+            self.tree, inference.scores(self, split, batch_size), ids, start
+        )
+
+    def classify(
+        self,
+        x: Any,
+        min_confidence: float = 0.0,
+        top_k: int = 1,
+        within: str | Sequence[str] = (),
+        batch_size: int | None = None,
+    ) -> "pd.DataFrame":
+        """The likeliest real path of each image, with a confidence per level that never rises with depth.
+
+        Args:
+            x: Images as for `predict`; or image files, folders or tables of them.
+            min_confidence: Leave empty the levels whose confidence is lower.
+            top_k: Give this many paths an image, with a `path_rank` column.
+            within: A path that every image is known to lie under. Confidences are then given that fact.
+            batch_size: By default it follows from the images' size.
+
+        Returns:
+            The columns `<level>` and `<level>_confidence`, indexed by the image's position. For files there is
+            also `file`, and `error` if any is unreadable.
+        """
+        question = Question(self.tree, min_confidence, top_k, within)
+        if self.calibration is None:
+            warnings.warn(
+                "The confidences are not calibrated. Call `model.calibrate(x, y)` with held-out images.",
+                stacklevel=2,
+            )
+        if files.names_files(x):
+            return inference.classify_files(self, files.list_images(x), question, batch_size)
+        return question.table(question.answer(inference.scores(self, x, batch_size), self.confidence_weights))
+
     def get_config(self) -> Config:
         return {
+            **({} if self.calibration is None else {"calibration": self.calibration.tolist()}),
             "tree": self.tree.get_config(),
             "input_shape": self.input_shape[1:],
             "scaling": self.scaling.mode,
@@ -239,9 +303,11 @@ class TreeClassifier(keras.Model):
     @classmethod
     def from_config(cls, config: Config) -> "TreeClassifier":
         config = dict(config)
-        frozen = config.pop("frozen")
+        frozen, weights = config.pop("frozen"), config.pop("calibration", None)
         model = cls(**config)
-        for layer in model.layers:
+        model.calibration = None if weights is None else np.array(weights)
+        # Setting a nested model's flag would overwrite those of its layers.
+        for layer in (layer for layer in model.layers if layer.trainable == (layer.name in frozen)):
             layer.trainable = layer.name not in frozen
         return model
 

@@ -1,5 +1,6 @@
 """Type names, registration and argument checks that the whole package shares."""
 
+import importlib
 import math
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
@@ -20,6 +21,17 @@ T = TypeVar("T")
 def serializable(cls: type[T]) -> type[T]:
     """Register a class so that `keras.saving.load_model` finds it."""
     return keras.saving.register_keras_serializable(package="hdcaps_tf")(cls)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which does not import ({error}). "
+            f"In the project's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def layers_within(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:

@@ -2,6 +2,9 @@
 
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +15,7 @@ import hdcaps_tf
 from hdcaps_tf.common import Config, look_up
 
 _STEPS_AT_ONCE, _STEPS_WORTH_A_COMPILATION = 32, 4000
+_portable = ContextVar("portable", default=False)
 
 
 def on_tensorflow() -> bool:
@@ -26,7 +30,22 @@ def on_cpu() -> bool:
 
 def fused_kernels() -> bool:
     """Whether to call TensorFlow's fused CPU kernels. Elsewhere XLA fuses the stock operations."""
-    return on_tensorflow() and on_cpu()
+    return on_tensorflow() and on_cpu() and not _portable.get()
+
+
+@contextmanager
+def portable() -> Iterator[None]:
+    """Inside the block, layers keep to the stock operations, which every export format has."""
+    token = _portable.set(True)
+    try:
+        yield
+    finally:
+        _portable.reset(token)
+
+
+def cores() -> int:
+    """The number of processor cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def has_bfloat16() -> bool:
@@ -78,7 +97,7 @@ def describe() -> Config:
         "numpy": metadata.version("numpy"),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _cpu_info().get("model name", platform.processor()),
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": cores(),
         "accelerators": [name for name, _ in _accelerators()],
         "bfloat16": has_bfloat16(),
         "onednn": _onednn(),

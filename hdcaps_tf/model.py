@@ -1,20 +1,23 @@
 """HD-CapsNet, and its trunk under plain softmax heads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+from keras import ops
 
+from hdcaps_tf.backbones import Backbone
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers import CapsuleLength, PrimaryCapsules, SecondaryCapsules, SkipConnection
-from hdcaps_tf.layers.convolution import MIN_SIZE, trunk
+from hdcaps_tf.layers.convolution import MIN_SIZE, batch_norm, trunk
 from hdcaps_tf.losses import HierarchicalLoss, LevelCrossEntropy
 from hdcaps_tf.tree import LabelTree, as_tree
 
-_PAPER_DEPTH = 3
+_PAPER_DEPTH, _PRIMARY_DIM = 3, 8
 
 
 class LevelCapsules(NamedTuple):
@@ -24,8 +27,40 @@ class LevelCapsules(NamedTuple):
     couplings: np.ndarray
 
 
+class _OnFeatures(TreeClassifier):
+    """A `head`, from features to each level's scores, on HD-CapsNet's trunk or on a backbone."""
+
+    def __init__(
+        self,
+        tree: LabelTree | Config,
+        input_shape: Shape,
+        head: Callable[[Tensor, str], list[Tensor]],
+        backbone: Any = None,
+        pooled: bool = False,
+        scaling: str = "standardize",
+        **kwargs: Any,
+    ) -> None:
+        base = None if backbone is None else Backbone.of(backbone)
+
+        def network(pixels: Tensor, dtype: str) -> list[Tensor]:
+            features = base.features(pixels, dtype) if base else trunk(pixels, dtype)
+            return head(_pool(features, dtype) if base or pooled else features, dtype)
+
+        super().__init__(
+            tree, input_shape, network, 1 if base else MIN_SIZE, "unit" if base else scaling, **kwargs
+        )
+        self.backbone, self.pooled = base and replace(base, network=self.get_layer("backbone")), pooled
+
+    def get_config(self) -> Config:
+        return {
+            **super().get_config(),
+            **({"backbone": self.backbone.get_config()} if self.backbone else {}),
+            **({"pooled": True} if self.pooled else {}),
+        }
+
+
 @serializable
-class HDCapsNet(TreeClassifier):
+class HDCapsNet(_OnFeatures):
     """HD-CapsNet (Noor et al., Neurocomputing 2024): one layer of class capsules per level of a tree.
 
     It maps images `(batch, height, width, channels)` to capsule lengths `(batch, tree.num_nodes)`.
@@ -41,6 +76,9 @@ class HDCapsNet(TreeClassifier):
         scaling: `"standardize"` or `"unit"`; see `hd.layers.PixelScaling`.
         precision: `"auto"` is mixed bfloat16 where the hardware has it and float32 elsewhere.
             `"float32"`, `"mixed_bfloat16"` and `"mixed_float16"` force a policy.
+        backbone: A keras-hub preset's name, a Keras model or an `hd.Backbone`, in the place of the trunk.
+            It brings its own scaling, and its features are always pooled.
+        pooled: Average the features over the image, so that the capsules do not grow with its size.
     """
 
     def __init__(
@@ -53,14 +91,16 @@ class HDCapsNet(TreeClassifier):
         routings: int = 2,
         scaling: str = "standardize",
         precision: str = "auto",
+        backbone: Any = None,
+        pooled: bool = False,
         name: str = "hd_capsnet",
         **kwargs: Any,
     ) -> None:
         tree = as_tree(tree)
         sizes, dims = tree.sizes, _capsule_dims(capsule_dims, tree.depth)
 
-        def network(pixels: Tensor, dtype: str) -> list[Tensor]:
-            capsules = primary = PrimaryCapsules(8, dtype=dtype, name="primary")(trunk(pixels, dtype))
+        def head(features: Tensor, dtype: str) -> list[Tensor]:
+            capsules = primary = PrimaryCapsules(_PRIMARY_DIM, dtype=dtype, name="primary")(features)
             lengths = []
             for level, (size, dim) in enumerate(zip(sizes, dims, strict=True), start=1):
                 if level > 1 and skip_connections:
@@ -74,7 +114,9 @@ class HDCapsNet(TreeClassifier):
                 lengths.append(CapsuleLength(name=f"lengths{level}")(capsules))
             return lengths
 
-        super().__init__(tree, input_shape, network, MIN_SIZE, scaling, precision, name=name, **kwargs)
+        super().__init__(
+            tree, input_shape, head, backbone, pooled, scaling, precision=precision, name=name, **kwargs
+        )
         self.capsule_dims = dims
         self.skip_connections = skip_connections
         self.consistency_weight = consistency_weight
@@ -118,7 +160,7 @@ class SoftmaxClassifier(TreeClassifier):
 
 
 @serializable
-class SoftmaxHeads(SoftmaxClassifier):
+class SoftmaxHeads(SoftmaxClassifier, _OnFeatures):
     """HD-CapsNet's trunk with one dense softmax layer per level: the control for what capsules add.
 
     It maps images to probabilities `(batch, tree.num_nodes)`. The arguments are those of `HDCapsNet`.
@@ -129,14 +171,24 @@ class SoftmaxHeads(SoftmaxClassifier):
     ) -> None:
         sizes = as_tree(tree).sizes
 
-        def network(pixels: Tensor, dtype: str) -> list[Tensor]:
-            features = keras.layers.Flatten(dtype=dtype, name="features")(trunk(pixels, dtype))
+        def head(maps: Tensor, dtype: str) -> list[Tensor]:
+            features = keras.layers.Flatten(dtype=dtype, name="features")(maps)
             return [
                 keras.layers.Dense(size, "softmax", dtype="float32", name=f"head{level}")(features)
                 for level, size in enumerate(sizes, start=1)
             ]
 
-        super().__init__(tree, input_shape, network, MIN_SIZE, name=name, **kwargs)
+        _OnFeatures.__init__(self, tree, input_shape, head, name=name, **kwargs)
+
+
+def _pool(features: Tensor, dtype: str) -> Tensor:
+    """One normalised vector per image, which zeros fill up to whole primary capsules."""
+    if positions := tuple(range(1, len(features.shape) - 1)):
+        features = ops.mean(features, axis=positions)
+    features = batch_norm(dtype, "pooled_norm")(features)
+    return (
+        ops.pad(features, ((0, 0), (0, lack))) if (lack := -features.shape[-1] % _PRIMARY_DIM) else features
+    )
 
 
 def _length_keeping(inputs: int, outputs: int, dim: int) -> keras.initializers.Initializer:

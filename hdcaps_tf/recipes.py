@@ -15,8 +15,6 @@ from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
 
-_WHITENING_IMAGES = 1000
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -164,9 +162,7 @@ class _Whiten(keras.callbacks.Callback):
     def on_train_begin(self, logs: Config | None = None) -> None:
         for layer in self.model.layers:
             if hasattr(layer, "whiten"):
-                pixels = self.model.scaling(
-                    self.split.images[:: math.ceil(len(self.split) / _WHITENING_IMAGES)]
-                )
+                pixels = self.model.scaling(self.split.spread())
                 layer.whiten(keras.ops.convert_to_numpy(keras.ops.cast(pixels, "float32")))
 
 

@@ -67,6 +67,11 @@ def level_ids(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
     return _ids_of_leaves(tree, y_true)[0]
 
 
+def id_table(tree: LabelTree, labels: Any) -> np.ndarray:
+    """Labels of any form as node ids `(n, depth)`, with -1 at unknown levels."""
+    return np.stack(level_ids(tree, as_array(tree, labels)), axis=-1)
+
+
 def parents_of(tree: LabelTree, level: int, nodes: Tensor) -> Tensor:
     """The parents of `nodes`, which belong to `level`."""
     return ops.take(tree.parents[level - 1], nodes)

@@ -39,7 +39,7 @@ def train(
         recipe: A name in `hd.recipes.RECIPES`, or a recipe object with your own settings.
         epochs: How long to train. The default is the recipe's full length.
         scale_schedule: Squeeze the paper's schedules into `epochs` instead of cutting them short.
-        validation: Images to score after each epoch.
+        validation: Images to score after each epoch, and to calibrate the confidences on at the end.
         callbacks: Further Keras callbacks. What they add to an epoch's logs is kept.
         checkpoint_dir: Save here after each epoch. The same call then resumes, and a larger `epochs`
             extends a run whose schedule was not squeezed.
@@ -76,7 +76,7 @@ def train(
         if checkpoint:
             checkpoint.restore(model)
         if not model.scaling.adapted:
-            model.adapt(data.train.images)
+            model.adapt(data.train.to_measure())
         batches = data.train.batches(
             plan.batch_size, seed=seed, epoch=lambda: monitor.epoch, **plan.augmentation
         )
@@ -87,14 +87,15 @@ def train(
                 batches,
                 initial_epoch=first,
                 epochs=end,
-                validation_data=validation and validation.arrays(),
-                validation_batch_size=plan.batch_size,
+                validation_data=validation and validation.batches(plan.batch_size, shuffle=False),
                 shuffle=False,
                 callbacks=[monitor, *plan.callbacks, *callbacks, recorder],
                 verbose=verbose,
             )
             if model.stop_training:
                 break
+    if validation:
+        model.calibrate(validation)
     history = keras.callbacks.History()
     history.set_model(model)
     history.on_train_begin()
@@ -108,9 +109,12 @@ def run_settings(
 ) -> Config:
     """All that must be the same for one run to continue another."""
     extendable = recipe.plan(model, data, epochs, scale_schedule).extendable
+    config = {key: value for key, value in model.get_config().items() if key not in ("name", "calibration")}
+    if "backbone" in config:
+        config["backbone"] = {**config["backbone"], "network": model.get_layer("backbone").count_params()}
     return {
         "model": type(model).__name__,
-        **{f"model.{key}": value for key, value in model.get_config().items() if key != "name"},
+        **{f"model.{key}": value for key, value in config.items()},
         "recipe": type(recipe).__name__,
         **{f"recipe.{key}": value for key, value in asdict(recipe).items()},
         "schedule_epochs": None if extendable else epochs,

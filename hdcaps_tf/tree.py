@@ -157,6 +157,10 @@ class LabelTree:
             levels.append(tuple(p if n is None else (*p, n) for p, n in zip(above, names, strict=True)))
         return tuple(levels)
 
+    def top(self, depth: int) -> "LabelTree":
+        """The tree of the first `depth` levels, with the same ids."""
+        return LabelTree(self.names[:depth], self.parents[: depth - 1], self.level_names[:depth])
+
     def require_same_ids(self, other: "LabelTree", owner: str, other_owner: str) -> None:
         """Raise unless an id means the same in both trees. Classes may be renamed, but not reordered."""
         ours, theirs = self.paths[-1], other.paths[-1]
@@ -216,7 +220,10 @@ class LabelTree:
 
         A path that stops at an inner node leaves the levels below all zero, which means unknown.
         """
-        ids = self.node_ids(labels)
+        return self.encode_ids(self.node_ids(labels))
+
+    def encode_ids(self, ids: np.ndarray) -> np.ndarray:
+        """As `encode`, for what `node_ids` gives."""
         targets = np.zeros((len(ids), self.num_nodes), "float32")
         for level, column in zip(self.split(targets), ids.T, strict=True):
             level[column >= 0, column[column >= 0]] = 1

@@ -7,8 +7,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from experiments import options, process
+from experiments import options
 from experiments.benchmark.cases import CASES
+from hdcaps_cli import process
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -5,8 +5,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
-from experiments import process
 from experiments.benchmark.cases import Case
+from hdcaps_cli import process
 
 _contender: Any = None
 

@@ -16,7 +16,7 @@ import numpy as np
 from keras import ops
 
 from hdcaps_tf import device
-from hdcaps_tf.common import Tensor, positive_int
+from hdcaps_tf.common import Shape, Tensor, positive_int
 from hdcaps_tf.data.augment import mix, shift_images
 from hdcaps_tf.data.feed import without_autotuning
 from hdcaps_tf.targets import level_targets
@@ -37,8 +37,9 @@ class Pipeline:
     """How to make batches from images and labels. `Split.batches` documents the settings."""
 
     tree: LabelTree
-    images: np.ndarray
-    labels: np.ndarray
+    take: Callable[[Any], tuple[np.ndarray, np.ndarray]]
+    count: int
+    image_shape: Shape
     batch_size: int
     mixup: float
     shift: float
@@ -57,17 +58,17 @@ class Pipeline:
     @property
     def steps(self) -> int:
         """The number of batches in an epoch. The last may be short."""
-        return math.ceil(len(self.images) / self.batch_size)
+        return math.ceil(self.count / self.batch_size)
 
     def draw(self, epoch: int) -> Draws:
         """Make the random choices of an epoch."""
-        count = len(self.images)
+        count = self.count
         rng = np.random.default_rng([self.seed, 1, int(epoch)])
         order = rng.permutation(count) if self.shuffle else np.arange(count)
         weights = rng.beta(self.mixup, self.mixup, count) if self.mixup else np.ones(count)
         # A blend is as likely either way round. This way no batch holds two near copies of one image.
         weights = np.maximum(weights, 1 - weights)
-        reach = self.shift * np.array(self.images.shape[1:3])
+        reach = self.shift * np.array(self.image_shape[:2])
         if self.whole_pixels:
             limit = np.round(reach).astype(int)
             offsets = rng.integers(-limit, limit, (count, 2), endpoint=True).astype(float)
@@ -98,8 +99,8 @@ class Pipeline:
 def _tf_dataset(pipeline: Pipeline, epoch: Callable[[], int]) -> Any:
     import tensorflow as tf
 
-    images, labels = tf.constant(pipeline.images), tf.constant(pipeline.labels)
-    specs = [tf.TensorSpec((len(labels), *part.shape[1:]), part.dtype) for part in pipeline.draw(0)]
+    examples = pipeline.take([0])
+    specs = [tf.TensorSpec((pipeline.count, *part.shape[1:]), part.dtype) for part in pipeline.draw(0)]
 
     def draws_by_batch(_: Tensor) -> Any:
         parts = tf.numpy_function(lambda: pipeline.draw(epoch()), [], [spec.dtype for spec in specs])
@@ -108,7 +109,12 @@ def _tf_dataset(pipeline: Pipeline, epoch: Callable[[], int]) -> Any:
 
     def batch(*parts: Tensor) -> tuple[Tensor, Tensor]:
         draws = Draws(*parts)
-        return pipeline.augment(tf.gather(images, draws.order), tf.gather(labels, draws.order), draws)
+        taken = tf.numpy_function(pipeline.take, [draws.order], [each.dtype for each in examples])
+        images, labels = (
+            tf.ensure_shape(t, (*draws.order.shape, *e.shape[1:]))
+            for t, e in zip(taken, examples, strict=True)
+        )
+        return pipeline.augment(images, labels, draws)
 
     dataset = tf.data.Dataset.range(1).flat_map(draws_by_batch).map(batch)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(pipeline.steps))
@@ -132,7 +138,7 @@ class _PyBatches(keras.utils.PyDataset):
         rows = slice(step * self.pipeline.batch_size, (step + 1) * self.pipeline.batch_size)
         epoch = self.epoch() if self.epoch else self.passes
         draws = Draws._make(part[rows] for part in self._draw(epoch))
-        return self._augment(self.pipeline.images[draws.order], self.pipeline.labels[draws.order], draws)
+        return self._augment(*self.pipeline.take(draws.order), draws)
 
     def on_epoch_end(self) -> None:
         self.passes += 1

@@ -1,6 +1,7 @@
 """Labelled images in memory."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,8 @@ from hdcaps_tf.data import feed
 from hdcaps_tf.data.pipeline import Pipeline
 from hdcaps_tf.tree import LabelTree
 
+_IMAGES_TO_MEASURE = 1000
+
 
 class Split:
     """Images `(n, height, width, channels)` and their labels: leaf ids, paths or soft targets."""
@@ -19,13 +22,46 @@ class Split:
     def __init__(self, tree: LabelTree, images: Any, labels: Any) -> None:
         images = feed.check_images(images)
         self.tree = tree
-        self.images, self.labels, _ = feed.check(tree, images.shape[1:], images, labels, None, labelled=True)
+        self._images, self._labels, _ = feed.check(
+            tree, images.shape[1:], images, labels, None, labelled=True
+        )
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __repr__(self) -> str:
-        return f"Split({len(self)} images of shape {self.images.shape[1:]})"
+        return f"Split({len(self)} images of shape {self.image_shape})"
+
+    @property
+    def images(self) -> np.ndarray:
+        """All images."""
+        return self._images
+
+    @property
+    def labels(self) -> np.ndarray:
+        """All labels, as leaf ids or soft targets."""
+        return self._labels
+
+    @property
+    def image_shape(self) -> Shape:
+        """`(height, width, channels)`."""
+        return self.images.shape[1:]
+
+    def take(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The images and labels at some positions."""
+        return self.images[rows], self.labels[rows]
+
+    def select(self, rows: Any) -> "Split":
+        """The split of the images at some positions."""
+        return Split(self.tree, *self.take(rows))
+
+    def spread(self) -> np.ndarray:
+        """Up to a thousand images, evenly spaced."""
+        return self.take(slice(None, None, math.ceil(len(self) / _IMAGES_TO_MEASURE)))[0]
+
+    def to_measure(self) -> np.ndarray:
+        """The images on which to measure the pixel scaling: all, if they are in memory."""
+        return self.images
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """The images and labels."""
@@ -60,19 +96,17 @@ class Split:
             A `tf.data.Dataset`, or under JAX a `keras.utils.PyDataset`.
         """
         settings = (batch_size, mixup, shift, whole_pixels, flip, shuffle, seed)
-        return Pipeline(self.tree, self.images, self.labels, *settings).batches(epoch)
+        return Pipeline(self.tree, self.take, len(self), self.image_shape, *settings).batches(epoch)
 
     def partition(self, size: int, seed: int = 0) -> tuple["Split", "Split"]:
         """A random `size` of the images, with every leaf in proportion, and the rest."""
         if positive_int("size", size) >= len(self):
             raise ValueError(f"Cannot take {size} of {len(self)} images and leave some. Ask for fewer.")
-        leaves = self.labels if self.labels.ndim == 1 else self.tree.split(self.labels)[-1].argmax(axis=-1)
         shuffled = np.random.default_rng(seed).permutation(len(self))
-        by_leaf = shuffled[np.argsort(leaves[shuffled], kind="stable")]
+        by_leaf = shuffled[np.argsort(self._leaves()[shuffled], kind="stable")]
         taken = np.zeros(len(self), bool)
         taken[by_leaf[np.arange(size) * len(self) // size]] = True
-        first, rest = (Split(self.tree, self.images[rows], self.labels[rows]) for rows in (taken, ~taken))
-        return first, rest
+        return self.select(taken), self.select(~taken)
 
     def subset(self, size: int | None, seed: int = 0) -> "Split":
         """At most `size` of the images, with every leaf in proportion."""
@@ -94,6 +128,9 @@ class Split:
         for array in self.arrays():
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
+
+    def _leaves(self) -> np.ndarray:
+        return self.labels if self.labels.ndim == 1 else self.tree.split(self.labels)[-1].argmax(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -118,7 +155,7 @@ class Dataset:
     @property
     def image_shape(self) -> Shape:
         """`(height, width, channels)`."""
-        return self.train.images.shape[1:]
+        return self.train.image_shape
 
     def flat(self) -> "Dataset":
         """The same images labelled by their leaves alone, for a model of one level."""

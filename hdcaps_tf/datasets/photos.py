@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
-from PIL import Image
 
-from hdcaps_tf.data import Dataset, Split
+from hdcaps_tf.data import Dataset, Split, decoding
 from hdcaps_tf.datasets.source import Source, list_folder
 from hdcaps_tf.files import replacing
 from hdcaps_tf.tree import LabelTree
@@ -110,8 +109,6 @@ def _resized(files: Sequence[Path | io.BytesIO], identity: str) -> np.ndarray:
 
 def _decode(file: Path | io.BytesIO) -> np.ndarray:
     try:
-        with Image.open(file) as image:
-            image.draft("RGB", (2 * SIZE, 2 * SIZE))
-            return np.asarray(image.convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR))
+        return decoding.decode(file, (SIZE, SIZE, 3))
     except OSError as error:
         raise ValueError(f"{file} is damaged or incomplete ({error}). Download it again.") from error

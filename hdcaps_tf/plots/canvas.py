@@ -24,6 +24,12 @@ def figure(width: float, height: float) -> Figure:
     return NotebookFigure(figsize=(width, height), layout="constrained")
 
 
+def legend(axes: Any, lines: dict[str, Any]) -> None:
+    """Name lines by the user's text."""
+    for text in axes.legend(lines.values(), lines, frameon=False).get_texts():
+        text.set(**NAME)
+
+
 def names(tree: LabelTree, level: int) -> list[str]:
     """The name of each node. Below the end of a short branch it is that of the last named node."""
     return [path[-1] for path in tree.paths[level]]
@@ -37,7 +43,7 @@ def in_tree_order(tree: LabelTree, level: int) -> np.ndarray:
 
 def true_and_predicted(tree: LabelTree, y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     """Node ids `(n, depth)`: the labels', with -1 where unknown, and those of each best path."""
-    true = np.stack(targets.level_ids(tree, targets.as_array(tree, y_true)), axis=-1)
+    true = targets.id_table(tree, y_true)
     predicted = tree.decode(scores)
     if true.shape != predicted.shape:
         raise ValueError(

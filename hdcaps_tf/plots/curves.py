@@ -30,16 +30,16 @@ def training_curves(history: Any) -> Figure:
     for axes, (end, keys) in zip(
         figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True
     ):
-        lines, labels = [], []
+        lines = {}
         for key in keys:
             name = key.removesuffix(f"_{end}")
             colour = "black" if name == "loss" else colours.setdefault(name, f"C{len(colours)}")
             for source, style, label in ((key, ".-", name), (f"val_{key}", ".--", f"{name}, validation")):
                 if source in logs:
-                    lines += axes.plot(range(1, len(logs[source]) + 1), logs[source], style, color=colour)
-                    labels.append(label)
-        for text in axes.legend(lines, labels, frameon=False).get_texts():
-            text.set(**canvas.NAME)
+                    (lines[label],) = axes.plot(
+                        range(1, len(logs[source]) + 1), logs[source], style, color=colour
+                    )
+        canvas.legend(axes, lines)
         axes.set(title=_PANELS[end], xlabel="Epoch")
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.spines[["top", "right"]].set_visible(False)

@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,7 +22,7 @@ def start_backend(onednn: bool = True) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    with _native_errors_muted():
+    with native_errors_muted():
         from hdcaps_tf import device
 
         device.on_cpu()
@@ -31,10 +32,14 @@ def start_backend(onednn: bool = True) -> None:
 
 @contextmanager
 def reporting_errors(program: str, interrupted: str = "") -> Iterator[None]:
-    """End with one line, and no traceback, on bad input, a failed write or Ctrl-C."""
+    """End with one line, and no traceback, on bad input, a failed write or Ctrl-C. Warnings get one line too."""
     try:
-        yield
-    except (ValueError, OSError, FloatingPointError) as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"{program}: warning: {message}", file=sys.stderr
+            )
+            yield
+    except (ValueError, OSError, FloatingPointError, ImportError, MemoryError) as error:
         sys.exit(f"{program}: error: {error}")
     except KeyboardInterrupt:
         print(f"\nStopped. {interrupted}", file=sys.stderr)
@@ -42,7 +47,7 @@ def reporting_errors(program: str, interrupted: str = "") -> Iterator[None]:
 
 
 @contextmanager
-def _native_errors_muted() -> Iterator[None]:
+def native_errors_muted() -> Iterator[None]:
     """TensorFlow's C++ code logs before it reads its log level, straight to file descriptor 2."""
     sys.stderr.flush()
     saved = os.dup(2)

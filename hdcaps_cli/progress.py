@@ -55,8 +55,8 @@ class Progress(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
         logs = logs or {}
-        scores = ", ".join(f"{key.replace('_', ' ', 1)} {100 * logs[key]:.2f}" for key in self.shown)
-        line = f"  epoch {epoch + 1}/{self.epochs}: loss {logs['loss']:.4f}, {scores}"
+        scores = (f"{key.replace('_', ' ', 1)} {100 * logs[key]:.2f}" for key in self.shown if key in logs)
+        line = ", ".join([f"  epoch {epoch + 1}/{self.epochs}: loss {logs['loss']:.4f}", *scores])
         print(f"{self._clear}{line} ({duration(logs['seconds'])})", flush=True)
 
     def _print_estimate(self, epoch_seconds: float) -> None:
