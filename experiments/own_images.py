@@ -1,6 +1,6 @@
 """Run the steps of `hdcaps` on CIFAR-100 as a folder of images, or on whichever CUB photos are present.
 
-Each head is trained on the same backbone, and scored on the official test images. Repeat a command to resume it.
+Each head is trained on the same backbone and scored on the test images. Repeat a command to resume it.
 """
 
 import argparse

@@ -26,7 +26,9 @@ def measure(dataset: str, heads: Sequence[str], data_dir: Path | None, output: P
     found = []
     for head in heads:
         frozen = "_frozen" * settings["freeze"]
-        path = output / "{}_{}{}_{image_size}-pixels_{epochs}-epochs.json".format(dataset, head, frozen, **settings)
+        path = output / "{}_{}{}_{image_size}-pixels_{epochs}-epochs.json".format(
+            dataset, head, frozen, **settings
+        )
         wanted = {"dataset": dataset, "head": head, **settings, "mirror": True, "seed": 0}
         if not (path.exists() and wanted.items() <= results.read(path).items()):
             results.write(path, {**wanted, **_run(train, test, path.with_suffix(""), wanted)})
@@ -39,7 +41,10 @@ def markdown(runs: Sequence[Config]) -> str:
     rows = []
     for run in runs:
         scores, levels = run["scores"], list(run["scores"]["levels"].values())
-        by_level = (" / ".join(number(100 * level[key]) for level in levels) for key in ("accuracy", "calibration_error"))
+        by_level = (
+            " / ".join(number(100 * level[key]) for level in levels)
+            for key in ("accuracy", "calibration_error")
+        )
         right = scores["answers_right"]
         rows.append(
             [
@@ -57,7 +62,9 @@ def markdown(runs: Sequence[Config]) -> str:
 
 def _run(train: Path, test: Path, stem: Path, wanted: Config) -> Config:
     history: list[Config] = []
-    record = keras.callbacks.LambdaCallback(on_epoch_end=lambda e, logs: history.append({"epoch": e + 1, **logs}))
+    record = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda e, logs: history.append({"epoch": e + 1, **logs})
+    )
     callbacks, start = [Progress(wanted["epochs"], 0, ["val_exact_match"]), record], time.perf_counter()
     options = {key: value for key, value in wanted.items() if key != "dataset"}
     model = hd.workflow.train(train, f"{stem}.keras", callbacks=callbacks, verbose=0, say=print, **options)
@@ -94,5 +101,7 @@ def _bird_tables(dataset: str, data_dir: Path | None, folder: Path) -> list[Path
     paths = [folder / f"{name}.csv" for name in _SPLITS]
     for path, photos in zip(paths, listing, strict=False):
         rows = [(file, *source.tree.paths[-1][leaf]) for file, leaf in photos if file.is_file()]
-        write_text(path, pd.DataFrame(rows, columns=["file", "family", "genus", "species"]).to_csv(index=False))
+        write_text(
+            path, pd.DataFrame(rows, columns=["file", "family", "genus", "species"]).to_csv(index=False)
+        )
     return paths

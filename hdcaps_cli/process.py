@@ -32,7 +32,7 @@ def start_backend(onednn: bool = True) -> None:
 
 @contextmanager
 def reporting_errors(program: str, interrupted: str = "") -> Iterator[None]:
-    """End with one line, and no traceback, on bad input, a failed write or Ctrl-C. Warnings get one line too."""
+    """No traceback on bad input, a failed write or Ctrl-C, and no source line in a warning."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(

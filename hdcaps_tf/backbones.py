@@ -31,7 +31,7 @@ _KERNEL_RATE, _OTHER_RATE = 2.5, 0.25
 class Backbone:
     """A network from images to features, with the pixel scaling that it was trained under.
 
-    A classifier trains its own copy of a functional network, made of the tuned layers, and leaves yours as it is.
+    A classifier trains its own copy, made of the tuned layers, unless the network is a subclassed model.
 
     Attributes:
         network: A Keras model that gives a feature map, a sequence of tokens, or one vector per image.
@@ -51,7 +51,7 @@ class Backbone:
 
     @classmethod
     def of(cls, backbone: Any, frozen: bool = False) -> "Backbone":
-        """The backbone of a keras-hub preset's name or of a Keras model, with its scaling if that is known."""
+        """The backbone of a keras-hub preset or a Keras model, with its scaling if that is known."""
         if isinstance(backbone, dict):
             backbone = cls(
                 **{**backbone, "network": keras.saving.deserialize_keras_object(backbone["network"])}
@@ -125,7 +125,7 @@ def _from_preset(name: str) -> Backbone:
 
 
 def _tuned_copy(network: keras.Model, shape: tuple[int, ...], dtype: str) -> keras.Model:
-    """A copy in this dtype policy, with the tuned layers for the stock ones. A subclassed model is only wrapped."""
+    """A copy in this dtype policy, of the tuned layers. A subclassed model is only wrapped."""
     images, pairs = keras.Input(shape, name="pixels"), []
 
     def copy(layer: layers.Layer) -> layers.Layer:

@@ -1,7 +1,7 @@
 """From a model's scores to probabilities that agree with the tree, and with how often it is right.
 
 A leaf's logit is a weighted sum, over its path, of each node's score and of that score's logarithm. A node's
-probability is the sum of its leaves', so it can never rise with depth. Calibration fits the weights, two a level.
+probability is the sum of its leaves', so it can never rise with depth. Calibration fits the weights.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ _PULL_TO_START = 0.02
 
 
 def default_weights(tree: LabelTree, loss: Any) -> np.ndarray:
-    """Weights `(depth, 2)` before calibration: the leaves' logits in the loss, or else the product of the path."""
+    """Weights `(depth, 2)` before calibration: the loss's logits, or else the product along a path."""
     weights = np.zeros((tree.depth, 2))
     if isinstance(loss, LevelCrossEntropy):
         weights[-1] = (0, 1) if loss.scale is None else (loss.scale, 0)

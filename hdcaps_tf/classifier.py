@@ -275,8 +275,8 @@ class TreeClassifier(keras.Model):
             batch_size: By default it follows from the images' size.
 
         Returns:
-            The columns `<level>` and `<level>_confidence`, indexed by the image's position. For files there is
-            also `file`, and `error` if any is unreadable.
+            The columns `<level>` and `<level>_confidence`, indexed by the image's position. For files
+            there is also `file`, and `error` if any is unreadable.
         """
         question = Question(self.tree, min_confidence, top_k, within)
         if self.calibration is None:

@@ -17,6 +17,8 @@ _BLOCKS: dict[str, Callable[..., str]] = {
     "le-headline": scores.le_headline,
     "le-dropout": scores.le_dropout,
     "le-parameters": scores.le_parameters,
+    "own-images": scores.own_images,
+    "predict-timing": speed.predict_timing,
     "time-to-accuracy": speed.time_to_accuracy,
     "le-timing": speed.le_timing,
     "speedups": speed.speedups,

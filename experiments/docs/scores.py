@@ -3,7 +3,7 @@
 import re
 
 import hdcaps_tf as hd
-from experiments import published, results, tables
+from experiments import published, results, tables, workflow
 from experiments.models import LE, MODELS, RECIPES
 from experiments.options import TABLE1_DATASETS
 from experiments.sheet import number, table
@@ -70,6 +70,10 @@ def le_headline() -> str:
         ]
         rows.append([title, number(published.table(LE)["fine"][title, "LE-CapsNet"]), *cells])
     return table(rows, ["Test accuracy, %", "Published", "Ours, paper's recipe", "Ours, fast recipe"])
+
+
+def own_images(dataset: str) -> str:
+    return workflow.markdown(results.committed("own-images", dataset=dataset))
 
 
 def le_dropout() -> str:

@@ -1,7 +1,7 @@
 """The docs' tables of timings."""
 
 from experiments import results
-from experiments.benchmark import compare, epochs, rivals
+from experiments.benchmark import compare, epochs, files, rivals
 from experiments.benchmark.cases import CASES
 from experiments.sheet import table
 
@@ -16,6 +16,10 @@ _SHAPE_TITLES = {
 
 def time_to_accuracy() -> str:
     return epochs.markdown(results.committed("time-to-accuracy"))
+
+
+def predict_timing() -> str:
+    return files.markdown(results.committed("predict-timing"))
 
 
 def le_timing() -> str:

@@ -92,7 +92,7 @@ def read_images(
         source: A folder, a CSV or Excel table, or what `read_labels` gives for one.
         shape: The side of a square colour image, or `(height, width, channels)`.
         tree: The tree that the labels belong to. By default they define it.
-        skip_unreadable: Leave out missing and damaged files with a warning. By default an error names them all.
+        skip_unreadable: Leave out missing and damaged files with a warning. Otherwise they are an error.
     """
     shape = image_shape((shape, shape, 3) if np.ndim(shape) == 0 else shape, 1, "shape")
     if max(shape[:2]) > MAX_SIDE:

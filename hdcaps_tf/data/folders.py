@@ -27,7 +27,7 @@ def is_image_name(name: str) -> bool:
 
 
 def clean(name: str) -> str:
-    """A name without outer spaces, and with accents in one form: macOS stores them apart from their letters."""
+    """A name without outer spaces, and with its accents composed, which on macOS they may not be."""
     return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode()).strip()
 
 

@@ -38,7 +38,7 @@ def read_table(table: Path, levels: Sequence[str] | None = None, labelled: bool 
             raise ValueError(f"Row {number} of {table} names no file. Add the file, or delete the row.")
         if labelled and not levels and header and any(row[max(file_column, *columns) + 1 :]):
             raise ValueError(f"Row {number} of {table} has a cell under no heading. Quote names with commas.")
-        if any(path[(path + [""]).index("") :]):
+        if any(path[[*path, ""].index("") :]):
             raise ValueError(
                 f"Row {number} of {table} skips a level: {path}. Only the last levels may be empty."
             )

@@ -31,7 +31,7 @@ def evaluate(
         skip_unreadable: Leave out missing and damaged files, where by default an error names them all.
 
     Returns:
-        The scores of `hd.answers.quality`; the number of `images`; and under `paper`, those of `hd.metrics.report`.
+        The count of `images`, the scores of `hd.answers.quality`, and under `paper` those of `report`.
     """
     listing, model = files.read_labels(source, levels), models.load(model)
     question = answers.Question(model.tree, min_confidence)

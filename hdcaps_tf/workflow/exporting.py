@@ -32,7 +32,7 @@ def export(
         model: A model or its file.
         output: The file to write; for `"savedmodel"`, the folder.
         format: `"savedmodel"`, `"litert"` or `"onnx"`.
-        confidences: Give each node's calibrated probability, as `classify` does, and not the scores of `predict`.
+        confidences: Give each node's calibrated probability, as `classify` does, in place of its score.
     """
     write, output = look_up("format", format, _WRITERS), Path(output).expanduser()
     if not device.on_tensorflow():

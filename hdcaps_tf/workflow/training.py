@@ -76,9 +76,8 @@ def train(
     images = files.read_images(listing, positive_int("image_size", image_size), None, skip_unreadable)
     held_out, rest = images.spare(_validation_size(len(images)), seed)
     if say:
-        say(
-            f"{images.tree}: {len(rest):,} images to train on and {len(held_out):,} to validate on, at {image_size} pixels"
-        )
+        say(f"{images.tree}, at {image_size} pixels")
+        say(f"{len(rest):,} images to train on and {len(held_out):,} to validate on")
     if not len(held_out):
         warnings.warn("No class has an image to spare, so the confidences are not calibrated.", stacklevel=2)
     keras.utils.set_random_seed(seed)
