@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,13 +12,14 @@ import hdcaps_tf as hd
 from experiments import published, results
 from experiments.models import MODELS, VARIANTS
 from experiments.options import TABLE1_DATASETS
+from hdcaps_tf.common import Config
 from hdcaps_tf.files import replacing
 from hdcaps_tf.plots import canvas
 
 _RECIPES = {"paper": ("Ours, paper's recipe", canvas.BLUE), "fast": ("Ours, fast recipe", canvas.RED)}
 _VARIANT_COLOURS = (canvas.BLUE, canvas.RED, "#009E73")
 _TRAINING_IMAGES = {"fmnist": 60_000, "cifar10": 50_000, "cifar100": 50_000}
-_AUTHORS = {"color": "0.55", "linewidth": 1.2, "label": "The authors' run (published)"}
+_AUTHORS: Config = {"color": "0.55", "linewidth": 1.2, "label": "The authors' run (published)"}
 
 
 def accuracy() -> Figure:
@@ -68,15 +70,15 @@ def ablations() -> Figure:
         panels[0].set_ylabel(f"{level.capitalize()} accuracy, %")
         for axes, dataset in zip(panels, TABLE1_DATASETS, strict=True):
             for (name, title), colour in zip(VARIANTS.items(), _VARIANT_COLOURS, strict=True):
-                faint = {"color": colour, "linewidth": 0.9, "linestyle": ":"}
+                faint: Config = {"color": colour, "linewidth": 0.9, "linestyle": ":"}
                 axes.plot(
                     published.curve(dataset, name, level), label=f"{title}, authors (published)", **faint
                 )
                 if run := results.longest(dataset, "paper", name):
                     axes.plot(results.curve(run, level), color=colour, linewidth=1.1, label=f"{title}, ours")
             # The first epochs would flatten the rest.
-            low = min(line.get_ydata()[4:].min(initial=100) for line in axes.lines)
-            high = max(line.get_ydata().max() for line in axes.lines)
+            later = np.concatenate([np.asarray(line.get_ydata())[4:] for line in axes.lines])
+            low, high = later.min(), later.max()
             axes.set_ylim(low, high + (high - low) / 20)
     _legend_below(figure, columns=3)
     return figure

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
+_READABLE = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 # These are found too, so that they are reported as unreadable and not passed over.
-SUFFIXES += (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+SUFFIXES = (*_READABLE, ".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _SPLIT_FOLDERS = {"train", "test", "val", "valid", "validation"}
 
@@ -35,7 +35,7 @@ def find_images(folder: Path) -> list[Path]:
     """The images in a folder and all its subfolders, sorted. Hidden files are left out."""
     files = list(_walk(folder, ()))
     if not files:
-        raise ValueError(f"{folder} holds no image. Looked for {', '.join(SUFFIXES[:10])} in all subfolders.")
+        raise ValueError(f"{folder} holds no image. Looked for {', '.join(_READABLE)} in all subfolders.")
     return files
 
 

@@ -47,7 +47,7 @@ def render(split: FileSplit, answers: Answers, summary: Config, calibrated: bool
         undrawn=tree.level_names[len(drawn) :],
         tree=upper and _figure(plots.tree_accuracy(upper, *shown)),
         matrices={
-            tree.level_names[level]: _figure(plots.confusion(upper, *shown, level))
+            tree.level_names[level]: _figure(plots.confusion(upper, shown[0], shown[1], level))
             for level in drawn
             if upper and tree.sizes[level] > 1
         },
