@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test test-jax lint docs notebooks gpu-check
+.PHONY: demo test test-jax test-install lint docs notebooks gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m experiments.table1 --dataset fmnist --quick --models buh-capsnet,hd-capsnet,hd-capsnet-no-skip
@@ -13,6 +13,10 @@ test: .venv/installed
 # The backend-neutral tests on JAX, in an environment that has no TensorFlow.
 test-jax: .venv-jax/installed
 	KERAS_BACKEND=jax .venv-jax/bin/python -m pytest -m both
+
+# Needs the network, and tests the last commit.
+test-install:
+	PYTHON=$(PYTHON) tests/install.sh
 
 lint: .venv/installed
 	$(BIN)/ruff check .

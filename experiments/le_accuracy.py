@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     chosen = options.parse("le_accuracy", __doc__, ["fmnist", "cifar10", "svhn", "mnist"], argv, LE)
     with process.reporting_errors("le_accuracy", process.RESUME):
-        process.start_backend()
+        process.start_backend(strategy=chosen.strategy)
         from experiments import tables
 
         tables.make("le_accuracy", chosen, LE)

@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     chosen = options.parse("le_affnist", __doc__, ["affnist", "warped-mnist"], argv, _PAPER)
     with process.reporting_errors("le_affnist", process.RESUME):
-        process.start_backend()
+        process.start_backend(strategy=chosen.strategy)
         from experiments import robustness, tables
 
         sheet = (

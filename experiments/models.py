@@ -66,7 +66,11 @@ class Paper:
 
 
 def _lazy(name: str, **changes: Any) -> Callable[..., Any]:
-    return partial(lambda *args, **kwargs: resolve_name(name)(*args, **kwargs), **changes)
+    return partial(_call, name, **changes)
+
+
+def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return resolve_name(name)(*args, **kwargs)
 
 
 def _by_name(*models: Model) -> dict[str, Model]:

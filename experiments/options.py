@@ -6,8 +6,10 @@ from pathlib import Path
 
 from experiments.models import HD, LE, RECIPES, Paper
 from hdcaps_cli.options import count
+from hdcaps_cli.process import STRATEGIES
 
 TABLE1_DATASETS = ("fmnist", "cifar10", "cifar100")
+SIDE_BY_SIDE = "side-by-side"
 QUICK_TRAIN_SIZE, QUICK_TEST_SIZE, QUICK_EPOCHS = 5000, 1000, 3
 
 
@@ -52,6 +54,11 @@ def parse(
             choices=values,
             help=f"for the row with {name}; default: the best on a tenth of the training images",
         )
+    add(
+        "--strategy",
+        choices=(*STRATEGIES, SIDE_BY_SIDE),
+        help="share each batch among all GPUs or the machines in TF_CONFIG; or give each GPU a row",
+    )
     add("--params-only", action="store_true", help="count the parameters; needs no images")
     add_folders(parser, None)
     options = parser.parse_args(argv)

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.models import HD, LE, PHOTO_DATASETS, Paper
-from hdcaps_tf.common import Config
+from hdcaps_tf.common import Config, require_known_version
+from hdcaps_tf.distribute import Replicas
 from hdcaps_tf.files import write_text
 
 FORMAT_VERSION = 1
@@ -16,6 +17,8 @@ COMMITTED = Path(__file__).with_name("results")
 
 def write(path: Path, result: Config) -> None:
     """Save a result with the format version and the date. Each row of a list gets one line."""
+    if not Replicas.current().is_chief:
+        return
     stamped = {
         "format_version": FORMAT_VERSION,
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -27,9 +30,14 @@ def write(path: Path, result: Config) -> None:
 
 def read(path: Path) -> Config:
     """Open a result file."""
-    result = json.loads(path.read_text(encoding="utf-8"))
-    if result["format_version"] > FORMAT_VERSION:
-        raise ValueError(f"{path} was written by a newer hdcaps_tf. Upgrade to read it.")
+    try:
+        result = json.loads(path.read_text(encoding="utf-8"))
+        version = result["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"{path} is damaged or no result file. Delete it, and repeat its command."
+        ) from error
+    require_known_version(path, version, FORMAT_VERSION)
     return result
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import ndimage
 
 import hdcaps_tf as hd
-from experiments import published, results, runner, tables
+from experiments import published, results, tables
 from experiments.models import LE, Paper
 from experiments.options import QUICK_TEST_SIZE
 from experiments.sheet import Sheet, number
@@ -53,7 +53,7 @@ def measure(options: Namespace, paper: Paper) -> list[Config]:
         for run in tables.plan(options, moved, paper)
     ]
     scored = []
-    for run, result in zip(runs, runner.run_all(runs, options.output), strict=True):
+    for run, result in zip(runs, tables.run_all(runs, options, options.output), strict=True):
         checkpoint = run.checkpoint(options.output)
         if len(checkpoint.history) > result["epochs"]:
             raise ValueError(

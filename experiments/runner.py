@@ -15,6 +15,7 @@ from experiments.models import Model
 from hdcaps_cli.progress import Progress
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.common import Config
+from hdcaps_tf.distribute import Replicas
 from hdcaps_tf.training import run_settings
 
 _SCORING_BATCH_SIZE = 128
@@ -90,7 +91,7 @@ def run_all(runs: Sequence[Run], output: Path) -> list[Config]:
         done = run.epochs - left[i]
         state = "already trained" if not left[i] else f"resuming after epoch {done}" if done else "training"
         print(f"[{i + 1}/{len(runs)}] {run.model.title}, seed {run.seed}: {state}", flush=True)
-        finished.append(_finish(run, output, later_epochs=sum(left[i + 1 :])))
+        finished.append(finish(run, output, later_epochs=sum(left[i + 1 :])))
     return finished
 
 
@@ -100,7 +101,8 @@ def build(
     """A new model whose weights depend only on the seed."""
     keras.utils.clear_session()
     keras.utils.set_random_seed(seed)
-    return model.build(tree, image_shape, **arguments)
+    with Replicas.current().scope():
+        return model.build(tree, image_shape, **arguments)
 
 
 def build_hollow(model: Model, dataset: str, tree: hd.LabelTree, shape: tuple[int, ...]) -> hd.TreeClassifier:
@@ -117,7 +119,8 @@ def trainable_params(model: keras.Model) -> int:
     return sum(math.prod(variable.shape) for variable in model.trainable_variables)
 
 
-def _finish(run: Run, output: Path, later_epochs: int) -> Config:
+def finish(run: Run, output: Path, later_epochs: int = 0) -> Config:
+    """Train what is left of a run, and write and return its result."""
     data, test, checkpoint = run.seen, run.data.test, run.checkpoint(output)
     if test is None:
         raise ValueError(f"{run.dataset} has no test split to score.")
@@ -125,8 +128,8 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
         run.model, data.tree, data.image_shape, run.seed, **run.model.arguments(run.dataset), **run.arguments
     )
     recipe = run.settled_recipe(model)
-    settings = run_settings(model, data, recipe, run.epochs, run.scale_schedule, run.seed)
-    checkpoint.require(settings)
+    about = {"scored_data": test.fingerprint()}
+    checkpoint.require(run_settings(model, data, recipe, run.epochs, run.scale_schedule, run.seed, about))
     if run.epochs_left(checkpoint):
         names = [*test.tree.level_names, *["exact_match"] * (test.tree.depth > 1)]
         shown = [f"{run.scored_on}_{name}" for name in names]
@@ -138,6 +141,7 @@ def _finish(run: Run, output: Path, later_epochs: int) -> Config:
             scale_schedule=run.scale_schedule,
             callbacks=[_Scores(run, test), Progress(run.epochs, later_epochs, shown)],
             checkpoint_dir=checkpoint.path.parent,
+            about=about,
             seed=run.seed,
             verbose=0,
         )

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from hdcaps_tf.distribute import Replicas
 from hdcaps_tf.files import write_text
 
 
@@ -50,6 +51,8 @@ class Sheet:
 
     def publish(self, stem: Path) -> None:
         """Write the three files, and print the table."""
+        if not Replicas.current().is_chief:
+            return
         csv = self.data.to_csv(index=False, float_format="%.2f", lineterminator="\n")
         for suffix, text in {".csv": csv, ".md": self.markdown(), ".tex": self.latex()}.items():
             write_text(stem.with_suffix(suffix), text)

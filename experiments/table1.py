@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     chosen = options.parse("table1", __doc__, options.TABLE1_DATASETS, argv)
     with process.reporting_errors("table1", process.RESUME):
-        process.start_backend()
+        process.start_backend(strategy=chosen.strategy)
         from experiments import tables
 
         tables.make("table1", chosen)

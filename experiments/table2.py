@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     chosen = options.parse("table2", __doc__, PHOTO_DATASETS, argv)
     with process.reporting_errors("table2", process.RESUME):
-        process.start_backend()
+        process.start_backend(strategy=chosen.strategy)
         from experiments import tables
 
         tables.make("table2", chosen)

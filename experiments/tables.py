@@ -4,15 +4,16 @@ import json
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
 import hdcaps_tf as hd
-from experiments import published, runner
+from experiments import published, runner, side_by_side
 from experiments.models import HD, Model, Paper
-from experiments.options import QUICK_TEST_SIZE
+from experiments.options import QUICK_TEST_SIZE, SIDE_BY_SIDE
 from experiments.sheet import Sheet, number
 from hdcaps_tf.common import Config
 
@@ -28,8 +29,15 @@ def make(program: str, options: Namespace, paper: Paper = HD) -> None:
     else:
         data = _load(options)
         runs = plan(options, data.flat() if paper.flat else data, paper)
-        sheet = from_results(runner.run_all(runs, options.output), paper)
+        sheet = from_results(run_all(runs, options, options.output), paper)
     sheet.publish(options.output / f"{program}_{options.dataset}")
+
+
+def run_all(runs: Sequence[runner.Run], options: Namespace, output: Path) -> list[Config]:
+    """Finish the runs, one after another or side by side."""
+    if options.strategy == SIDE_BY_SIDE:
+        return side_by_side.run_all(runs, output, hd.device.gpus())
+    return runner.run_all(runs, output)
 
 
 def parameters(dataset: str, names: Sequence[str], paper: Paper) -> Sheet:
@@ -128,7 +136,7 @@ def plan(options: Namespace, data: hd.data.Dataset, paper: Paper) -> list[runner
             held_out = data.holding_out(max(1, round(_VALIDATION_SHARE * len(data.train))))
             tried = [replace(run, data=held_out, scored_on="validation", arguments={name: v}) for v in values]
             print(f"Choosing the {name} of {model.title} among {values} on a slice of the training data")
-            best = max(runner.run_all(tried, options.output / "trials"), key=lambda r: r["scores"]["fine"])
+            best = max(run_all(tried, options, options.output / "trials"), key=lambda r: r["scores"]["fine"])
             run = replace(run, arguments=best["arguments"])
         runs += [replace(run, seed=seed) for seed in range(options.seeds)]
     return runs

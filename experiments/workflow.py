@@ -30,8 +30,9 @@ def measure(dataset: str, heads: Sequence[str], data_dir: Path | None, output: P
             dataset, head, frozen, **settings
         )
         wanted = {"dataset": dataset, "head": head, **settings, "mirror": True, "seed": 0}
-        if not (path.exists() and wanted.items() <= results.read(path).items()):
-            results.write(path, {**wanted, **_run(train, test, path.with_suffix(""), wanted)})
+        known = {**wanted, "images": len(hd.data.read_labels(train).files)}
+        if not (path.exists() and known.items() <= results.read(path).items()):
+            results.write(path, {**known, **_run(train, test, path.with_suffix(""), wanted)})
         found.append(results.read(path))
     print(f"\n{markdown(found)}\nWritten to {output}")
 
@@ -69,7 +70,6 @@ def _run(train: Path, test: Path, stem: Path, wanted: Config) -> Config:
     options = {key: value for key, value in wanted.items() if key != "dataset"}
     model = hd.workflow.train(train, f"{stem}.keras", callbacks=callbacks, verbose=0, say=print, **options)
     return {
-        "images": len(hd.data.read_labels(train).files),
         "level_sizes": model.tree.sizes,
         "trainable_params": runner.trainable_params(model),
         "seconds": round(time.perf_counter() - start, 1),

@@ -10,7 +10,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     chosen = vars(options.parser().parse_args(argv))
     name = chosen.pop("command")
     with process.reporting_errors(f"hdcaps {name}", process.RESUME if name == "train" else ""):
-        process.start_backend()
+        process.start_backend(strategy=chosen.pop("strategy", None))
         from hdcaps_cli import commands
 
         getattr(commands, name)(**chosen)

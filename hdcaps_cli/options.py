@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hdcaps_cli.process import STRATEGIES
+
 
 def parser() -> argparse.ArgumentParser:
     """The parser of all subcommands."""
@@ -43,6 +45,7 @@ def parser() -> argparse.ArgumentParser:
     add("--head", choices=("capsules", "softmax"), help="default: capsules")
     add("--mirror", action="store_true", help="also train on mirror images; not for text or handed parts")
     add("--seed", type=int, metavar="N", help="default: 0")
+    add("--strategy", choices=STRATEGIES, help="train on all GPUs, or on the machines in TF_CONFIG")
 
     add = command("predict", "Write each image's path and confidences to a table.")
     add("images", type=Path, nargs="+", metavar="IMAGES", help="image files, folders or tables of them")

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 RESUME = "Repeat the command to resume from the last finished epoch."
+STRATEGIES = ("mirrored", "multi-worker")
 
 
-def start_backend(onednn: bool = True) -> None:
+def start_backend(onednn: bool = True, strategy: str | None = None) -> None:
     """Import Keras without the backend's start-up notes, with GPU memory that grows on demand.
 
     `onednn` turns oneDNN on also where TensorFlow would not: with AVX2 alone, where it trains faster too.
+    `strategy` is one of `STRATEGIES`, under which the command then builds its models.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if onednn and platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
@@ -23,11 +25,13 @@ def start_backend(onednn: bool = True) -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with native_errors_muted():
-        from hdcaps_tf import device
+        from hdcaps_tf import device, distribute
 
+        # TensorFlow takes the first steps of a table's many models for one model that is traced too often.
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
+        if strategy in STRATEGIES:
+            distribute.Replicas.start(strategy)
         device.on_cpu()
-    # TensorFlow takes the first steps of a table's many models for one model that is traced too often.
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 
 @contextmanager

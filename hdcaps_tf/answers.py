@@ -11,10 +11,13 @@ from keras import ops
 
 from hdcaps_tf import calibration
 from hdcaps_tf.common import positive_int
+from hdcaps_tf.data import feed
 from hdcaps_tf.tree import LabelTree
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SCORES_AT_ONCE = 1 << 22
 
 
 class Answers(NamedTuple):
@@ -48,7 +51,11 @@ class Question:
 
     def answer(self, scores: np.ndarray, weights: Any) -> Answers:
         """Each image's likeliest paths, in order, under calibration weights."""
-        tree, allowed = self.tree, self._allowed()
+        allowed, rows = self._allowed(), max(1, _SCORES_AT_ONCE // self.tree.num_nodes)
+        return feed.by_batches(lambda some: self._answer(some, weights, allowed), rows, scores)
+
+    def _answer(self, scores: np.ndarray, weights: Any, allowed: np.ndarray) -> Answers:
+        tree = self.tree
         if not np.isfinite(scores).all():
             raise ValueError("The scores contain NaN, so there is no answer. Check the images and the model.")
         logits = np.where(

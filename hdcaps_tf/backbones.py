@@ -1,5 +1,6 @@
 """Pretrained networks in the place of HD-CapsNet's trunk."""
 
+import hashlib
 import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,6 +9,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from hdcaps_tf import distribute
 from hdcaps_tf.common import Config, Tensor, import_extra
 from hdcaps_tf.layers import FusedBatchNormalization, TunedConv2D
 from hdcaps_tf.optimizers import advise
@@ -40,6 +42,7 @@ class Backbone:
         bgr: Whether it wants the channels in reverse. That comes before the scaling.
         frozen: Whether its weights stay as they are.
         name: What to call it in a run's settings.
+        digest: Tells a run which weights the network came with. It is filled in for you.
     """
 
     network: keras.Model
@@ -48,6 +51,7 @@ class Backbone:
     bgr: bool = False
     frozen: bool = False
     name: str = ""
+    digest: str = ""
 
     @classmethod
     def of(cls, backbone: Any, frozen: bool = False) -> "Backbone":
@@ -65,7 +69,9 @@ class Backbone:
             raise TypeError(
                 f"`backbone` must be a Keras model or a keras-hub preset. Received: {backbone!r:.80}"
             )
-        return replace(backbone, frozen=backbone.frozen or frozen)
+        return replace(
+            backbone, frozen=backbone.frozen or frozen, digest=backbone.digest or _digest(backbone.network)
+        )
 
     @property
     def input_shape(self) -> tuple[int | None, ...]:
@@ -109,6 +115,13 @@ class Backbone:
         return {**settings, "network": keras.saving.serialize_keras_object(self.network)}
 
 
+def _digest(network: keras.Model) -> str:
+    digest = hashlib.sha256()
+    for variable in network.weights:
+        digest.update(np.asarray(variable.numpy()).tobytes())
+    return digest.hexdigest()[:16]
+
+
 def _from_preset(name: str) -> Backbone:
     hub = import_extra("keras_hub", "backbones")
     try:
@@ -133,6 +146,8 @@ def _tuned_copy(network: keras.Model, shape: tuple[int, ...], dtype: str) -> ker
             return layer
         config = layer.get_config()
         config.update({"dtype": dtype} if "dtype" in config else {})
+        if isinstance(layer, layers.BatchNormalization):
+            config["synchronized"] = distribute.in_replicated_scope()
         pairs.append((layer, _TUNED.get(type(layer), type(layer)).from_config(config)))
         return pairs[-1][1]
 

@@ -7,22 +7,23 @@ settings and the logs of every epoch. One rename saves both, so they cannot disa
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import filelock
 import keras
 
 from hdcaps_tf import device
-from hdcaps_tf.common import Config
-from hdcaps_tf.files import replacing
+from hdcaps_tf.common import Config, require_known_version
+from hdcaps_tf.distribute import Replicas
+from hdcaps_tf.files import explaining_failed_writes, replacing
 
 FORMAT_VERSION = 1
 _ENTRY = "run.json"
 
 
 class Checkpoint:
-    """The saved state of the run in `folder`.
+    """The saved state of the run in `folder`. Of several workers all read it, and only the chief writes.
 
     Attributes:
         history: The logs of each finished epoch.
@@ -30,6 +31,7 @@ class Checkpoint:
     """
 
     def __init__(self, folder: str | Path) -> None:
+        self._replicas = Replicas.current()
         self.path = Path(folder, "checkpoint.keras")
         self.settings: Config = {}
         self.history: list[Config] = []
@@ -39,19 +41,10 @@ class Checkpoint:
     @contextmanager
     def claimed(self, settings: Config) -> Iterator[None]:
         """Hold the folder for a run with these settings, which must be those of what it has saved."""
-        folder = self.path.parent
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise ValueError(
-                f"Another run is using {folder}. Wait for it, or choose another folder."
-            ) from None
-        with lock:
+        with self._lock() if self._replicas.is_chief else nullcontext():
             self._read()
+            self._require_shared(len(self.history))
             self.require(settings)
-            for leftover in folder.glob(".checkpoint.*.partial.keras"):
-                leftover.unlink()
             yield
 
     def require(self, settings: Config) -> None:
@@ -78,6 +71,9 @@ class Checkpoint:
     def restore(self, model: keras.Model) -> None:
         """Load the weights and the optimiser's state into a compiled model, if any were saved."""
         if self.history:
+            with zipfile.ZipFile(self.path) as archive:
+                if archive.testzip():
+                    raise ValueError(f"{self.path} is damaged. Delete it to start again.")
             model.optimizer.build(model.trainable_variables)
             model.load_weights(self.path)
 
@@ -93,10 +89,16 @@ class Checkpoint:
             "environments": self.environments,
             "history": self.history,
         }
-        with replacing(self.path) as temporary:
-            model.save(temporary)
-            with zipfile.ZipFile(temporary, "a") as archive:
-                archive.writestr(_ENTRY, json.dumps(run))
+
+        def write() -> None:
+            with replacing(self.path) as temporary:
+                model.save(temporary)
+                with zipfile.ZipFile(temporary, "a") as archive:
+                    archive.writestr(_ENTRY, json.dumps(run))
+
+        self._replicas.on_chief(write)
+        if self._replicas.several_workers:
+            self._require_shared(len(Checkpoint(self.path.parent).history))
 
     def remove(self) -> None:
         """Delete the run, and its folder if nothing else is in it."""
@@ -104,6 +106,26 @@ class Checkpoint:
             path.unlink(missing_ok=True)
         with suppress(OSError):
             self.path.parent.rmdir()
+
+    def _lock(self) -> filelock.AcquireReturnProxy:
+        folder = self.path.parent
+        try:
+            with explaining_failed_writes(self.path):
+                folder.mkdir(parents=True, exist_ok=True)
+                lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise ValueError(
+                f"Another run is using {folder}. Wait for it, or choose another folder."
+            ) from None
+        for leftover in folder.glob(".checkpoint.*.partial.keras"):
+            leftover.unlink()
+        return lock
+
+    def _require_shared(self, epochs: int) -> None:
+        if not self._replicas.agree(epochs):
+            raise ValueError(
+                f"The workers see different runs in {self.path.parent}. Give a folder that all share."
+            )
 
     def _read(self) -> None:
         if not self.path.exists():
@@ -115,6 +137,5 @@ class Checkpoint:
             raise ValueError(
                 f"{self.path} is damaged or is not a run's checkpoint ({error}). Delete it to start again."
             ) from error
-        if run["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"{self.path} was written by a newer hdcaps_tf. Upgrade to resume it.")
+        require_known_version(self.path, run["format_version"], FORMAT_VERSION)
         self.settings, self.environments, self.history = run["settings"], run["environments"], run["history"]

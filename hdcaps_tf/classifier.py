@@ -9,10 +9,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from hdcaps_tf import calibration, device, inference, targets
+from hdcaps_tf import calibration, device, inference, memory, targets
 from hdcaps_tf.answers import Question
-from hdcaps_tf.common import Config, Shape, Tensor, image_shape
+from hdcaps_tf.common import Config, Shape, Tensor, image_shape, require_known_version
 from hdcaps_tf.data import FileSplit, Split, feed, files
+from hdcaps_tf.distribute import DistributedModel
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
 from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
 from hdcaps_tf.metrics import LevelAccuracy, paper_metrics
@@ -22,10 +23,11 @@ from hdcaps_tf.tree import LabelTree, as_tree
 if TYPE_CHECKING:
     import pandas as pd
 
+FORMAT_VERSION = 1
 _ACCURACY_NAMES = ("accuracy", "acc")
 
 
-class TreeClassifier(keras.Model):
+class TreeClassifier(DistributedModel):
     """The base of functional models that map images to one `(batch, tree.num_nodes)` tensor of scores.
 
     A subclass calls `super().__init__` with the tree, the shape of an image and a function `network`.
@@ -95,6 +97,10 @@ class TreeClassifier(keras.Model):
         The metric `"accuracy"` means the accuracy of the leaves.
         """
         kwargs.update(zip(("loss_weights", "metrics", "weighted_metrics"), args, strict=False))
+        with self.replicas.scope():
+            self._compile(optimizer, loss, **kwargs)
+
+    def _compile(self, optimizer: Any, loss: Any, **kwargs: Any) -> None:
         if optimizer in ("auto", "adam"):
             optimizer = FusedAdam()
         optimizer = keras.optimizers.get(optimizer)
@@ -164,6 +170,7 @@ class TreeClassifier(keras.Model):
             validation_data = self._checked(images, labels, weights, labelled=True)
         elif validation_split:
             data, validation_data = feed.hold_out(data, validation_split)
+        memory.require_room_to_train(self, feed.rows_per_batch(data, batch_size))
         if not self.scaling.adapted:
             images, data = feed.leading_images(data)
             self.adapt(images)
@@ -172,7 +179,9 @@ class TreeClassifier(keras.Model):
         if validation_data is not None:
             size = kwargs.get("validation_batch_size") or batch_size
             validation_data = feed.in_batches(validation_data, size)
-        x, y, sample_weight = feed.unpack(feed.in_batches(data, batch_size, shuffle))
+        # Each worker takes its part of the same batches.
+        seed = 0 if self.replicas.several_workers else None
+        x, y, sample_weight = feed.unpack(feed.in_batches(data, batch_size, shuffle, seed))
         self.calibration = None
         if batch_size != self._fit_batch_size:
             # The layers choose kernels by the batch size, which a trace that has met two sizes forgets.
@@ -219,11 +228,7 @@ class TreeClassifier(keras.Model):
         data = self._checked(x)
         single = batch_size == 1 or (isinstance(data, feed.Arrays) and len(data.x) == 1)
         x, _, _ = feed.unpack(feed.in_batches(data, batch_size))
-        if (
-            feed.is_tf_dataset(x)
-            and device.fused_kernels()
-            and self.distribute_strategy.num_replicas_in_sync == 1
-        ):
+        if feed.is_tf_dataset(x) and device.fused_kernels() and self.replicas.count == 1:
             weights = prepared.prepare_all(self, bool(x.cardinality() != 1), batch_size)
             if single and device.small_convolutions_crawl():
                 # Another structure gets a trace of its own, in which the layers can see the batch size.
@@ -290,6 +295,7 @@ class TreeClassifier(keras.Model):
 
     def get_config(self) -> Config:
         return {
+            "format_version": FORMAT_VERSION,
             **({} if self.calibration is None else {"calibration": self.calibration.tolist()}),
             "tree": self.tree.get_config(),
             "input_shape": self.input_shape[1:],
@@ -303,6 +309,7 @@ class TreeClassifier(keras.Model):
     @classmethod
     def from_config(cls, config: Config) -> "TreeClassifier":
         config = dict(config)
+        require_known_version("This model", config.pop("format_version", 1), FORMAT_VERSION)
         frozen, weights = config.pop("frozen"), config.pop("calibration", None)
         model = cls(**config)
         model.calibration = None if weights is None else np.array(weights)

@@ -34,6 +34,15 @@ def import_extra(module: str, extra: str) -> Any:
         ) from error
 
 
+def require_known_version(what: object, version: int, newest: int) -> None:
+    """Raise if a stored thing has a format that this release does not know yet."""
+    if version > newest:
+        raise ValueError(
+            f"{what} has format version {version}, and this hdcaps-tf reads up to {newest}. "
+            "Upgrade hdcaps-tf to open it."
+        )
+
+
 def layers_within(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
     """The `layers` of a model or layer, and theirs in turn."""
     for inner in getattr(layer, "layers", ()):

@@ -28,6 +28,11 @@ def on_cpu() -> bool:
     return not _accelerators()
 
 
+def gpus() -> int:
+    """The number of accelerators that the backend sees."""
+    return len(_accelerators())
+
+
 def fused_kernels() -> bool:
     """Whether to call TensorFlow's fused CPU kernels. Elsewhere XLA fuses the stock operations."""
     return on_tensorflow() and on_cpu() and not _portable.get()

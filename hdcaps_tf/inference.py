@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hdcaps_tf import memory
 from hdcaps_tf.answers import Question
-from hdcaps_tf.common import Shape
 from hdcaps_tf.data import Split, decoding
 
 if TYPE_CHECKING:
@@ -18,17 +18,18 @@ if TYPE_CHECKING:
 
     from hdcaps_tf.classifier import TreeClassifier
 
-_PIXELS_PER_BATCH, _BATCH_SIZES = 1 << 18, (16, 128)
+_PIXELS_PER_BATCH, _BYTES_PER_BATCH, _BATCH_SIZES = 1 << 18, 1 << 31, (16, 128)
 
 
-def batch_size_for(shape: Shape) -> int:
+def batch_size_for(model: TreeClassifier) -> int:
     """A batch that is large enough to be fast, and small enough for memory."""
-    return int(np.clip(_PIXELS_PER_BATCH // math.prod(shape[:2]), *_BATCH_SIZES))
+    by_pixels = _PIXELS_PER_BATCH // math.prod(model.input_shape[1:3])
+    return int(np.clip(min(by_pixels, _BYTES_PER_BATCH // memory.bytes_per_image(model)), *_BATCH_SIZES))
 
 
 def scores(model: TreeClassifier, x: Any, batch_size: int | None = None) -> np.ndarray:
     """`predict`, without a progress bar, for a `Split` too."""
-    size = batch_size or batch_size_for(model.input_shape[1:])
+    size = batch_size or batch_size_for(model)
     if not isinstance(x, Split):
         return model.predict(x, size, verbose=0)
     step = decoding.chunk_size(x.image_shape)

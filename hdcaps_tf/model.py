@@ -1,5 +1,6 @@
 """HD-CapsNet, and its trunk under plain softmax heads."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from hdcaps_tf import memory
 from hdcaps_tf.backbones import Backbone
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
@@ -101,6 +103,9 @@ class HDCapsNet(_OnFeatures):
 
         def head(features: Tensor, dtype: str) -> list[Tensor]:
             capsules = primary = PrimaryCapsules(_PRIMARY_DIM, dtype=dtype, name="primary")(features)
+            outputs, values = [*map(math.prod, zip(sizes, dims, strict=True))], math.prod(primary.shape[1:])
+            inputs = [values, *(above + skip_connections * values for above in outputs[:-1])]
+            memory.require_room_to_build(sum(map(math.prod, zip(inputs, outputs, strict=True))))
             lengths = []
             for level, (size, dim) in enumerate(zip(sizes, dims, strict=True), start=1):
                 if level > 1 and skip_connections:

@@ -8,12 +8,16 @@ from typing import Any, ClassVar, Protocol
 import keras
 import numpy as np
 
+from hdcaps_tf import memory
 from hdcaps_tf.callbacks import DynamicLossWeights
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, look_up, positive, positive_int
 from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
+
+# The same on every machine, so that a run can move between them.
+_MAX_BATCH_BYTES = 6_000_000_000
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,8 @@ class FastRecipe:
     Attributes:
         epochs: The default length.
         steps_per_epoch: The batch size aims at this many steps an epoch, within `batch_sizes`.
-        batch_sizes: The smallest and the largest batch. Two equal numbers fix it.
+        batch_sizes: The smallest and the largest batch. Two equal numbers fix it. Large images and trees
+            lower the largest, so that a batch works in about 6 GB.
         muon_rate: Muon's peak rate in a run of 1,000 steps. It goes with `1 / sqrt(steps)`.
         max_muon_rate: Its limit in very short runs.
         adam_rate: Adam's peak rate.
@@ -132,6 +137,7 @@ class FastRecipe:
     def plan(self, model: TreeClassifier, data: Dataset, epochs: int, scale_schedule: bool) -> Plan:
         count = len(data.train)
         smallest, largest = self.batch_sizes
+        largest = max(smallest, min(largest, _MAX_BATCH_BYTES // memory.bytes_per_image(model)))
         aim = min(max(count // self.steps_per_epoch, smallest), largest, count)
         # Near the aim, a size that leaves no tiny last batch to upset batch normalisation.
         nearby = range(aim if smallest == largest else aim - aim // 8, min(aim + aim // 8, largest) + 1)

@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
+from keras import ops
 
-from hdcaps_tf import device, recipes
+from hdcaps_tf import device, memory, recipes
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, positive_int
 from hdcaps_tf.data import Dataset, Split
+
+_NO_SETTINGS = ("name", "calibration", "format_version")
 
 
 def train(
@@ -28,6 +32,7 @@ def train(
     validation: Split | None = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     checkpoint_dir: str | Path | None = None,
+    about: Config | None = None,
     seed: int = 0,
     verbose: Any = "auto",
 ) -> keras.callbacks.History:
@@ -43,7 +48,8 @@ def train(
         callbacks: Further Keras callbacks. What they add to an epoch's logs is kept.
         checkpoint_dir: Save here after each epoch. The same call then resumes, and a larger `epochs`
             extends a run whose schedule was not squeezed.
-        seed: Fixes the order of the data and its augmentation.
+        about: Further JSON values to save with the run. It resumes only if they are the same.
+        seed: Fixes the order of the data, its augmentation and any dropout.
         verbose: As in `model.fit`.
 
     Returns:
@@ -58,11 +64,13 @@ def train(
     model.tree.require_same_ids(data.tree, "the model", "the data")
     recipe = recipes.get(recipe, model)
     epochs = positive_int("epochs", recipe.epochs if epochs is None else epochs)
-    plan = recipe.plan(model, data, epochs, scale_schedule)
-    checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir)
-    claim = checkpoint and checkpoint.claimed(run_settings(model, data, recipe, epochs, scale_schedule, seed))
-    with claim or nullcontext():
-        recorder, monitor = _Recorder(checkpoint), _Monitor()
+    with model.replicas.scope():
+        plan = recipe.plan(model, data, epochs, scale_schedule)
+        memory.require_room_to_train(model, min(plan.batch_size, len(data.train)))
+        checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir)
+    settings = checkpoint and run_settings(model, data, recipe, epochs, scale_schedule, seed, about)
+    with checkpoint.claimed(settings or {}) if checkpoint else nullcontext(), model.replicas.scope():
+        recorder, monitor = _Recorder(checkpoint), _Monitor(seed)
         done = len(recorder.epochs)
         if done > epochs:
             raise ValueError(
@@ -105,11 +113,17 @@ def train(
 
 
 def run_settings(
-    model: TreeClassifier, data: Dataset, recipe: recipes.Recipe, epochs: int, scale_schedule: bool, seed: int
+    model: TreeClassifier,
+    data: Dataset,
+    recipe: recipes.Recipe,
+    epochs: int,
+    scale_schedule: bool,
+    seed: int,
+    about: Config | None = None,
 ) -> Config:
     """All that must be the same for one run to continue another."""
     extendable = recipe.plan(model, data, epochs, scale_schedule).extendable
-    config = {key: value for key, value in model.get_config().items() if key not in ("name", "calibration")}
+    config = {key: value for key, value in model.get_config().items() if key not in _NO_SETTINGS}
     if "backbone" in config:
         config["backbone"] = {**config["backbone"], "network": model.get_layer("backbone").count_params()}
     return {
@@ -121,28 +135,42 @@ def run_settings(
         "data": data.train.fingerprint(),
         "data.mirror": data.mirror,
         "seed": seed,
+        **(about or {}),
     }
 
 
 class _Monitor(keras.callbacks.Callback):
-    """Log each epoch's training time, and stop before a diverged model is scored or saved."""
+    """Log each epoch's training time, seed its dropout, and stop before a diverged model is saved."""
 
-    epoch = 0
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.seed, self.epoch = seed, 0
 
     def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
         self.epoch, self._start = epoch, time.perf_counter()
+        # Keras saves no random state, so a resumed run could not otherwise draw the same.
+        rng = np.random.default_rng([self.seed, 3, epoch])
+        for variable in self.model.non_trainable_variables:
+            if variable.name == "seed_generator_state":
+                variable.assign(rng.integers(1 << 30, size=variable.shape))
 
     def on_train_batch_end(self, batch: int, logs: Config | None = None) -> None:
         if logs and not math.isfinite(logs["loss"]):
-            raise FloatingPointError(
-                f"The loss became {logs['loss']} in epoch {self.epoch + 1}. Check the images for NaN, or "
-                "lower the learning rate. A checkpoint of an earlier epoch is kept."
-            )
+            raise self._diverged(f"The loss became {float(logs['loss'])}")
         self._seconds = time.perf_counter() - self._start
 
     def on_epoch_end(self, epoch: int, logs: Config | None = None) -> None:
+        # An epoch's last step can ruin the weights under a finite loss.
+        if not all(np.isfinite(ops.convert_to_numpy(weight)).all() for weight in self.model.weights):
+            raise self._diverged("A weight became NaN or infinite")
         if logs is not None:
             logs["seconds"] = self._seconds
+
+    def _diverged(self, what: str) -> FloatingPointError:
+        return FloatingPointError(
+            f"{what} in epoch {self.epoch + 1}. Check the images for NaN, or lower the learning rate. "
+            "A checkpoint of an earlier epoch is kept."
+        )
 
 
 class _Recorder(keras.callbacks.Callback):

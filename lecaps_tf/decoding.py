@@ -66,9 +66,8 @@ class DecodingClassifier(hd.TreeClassifier):
         images = ops.reshape(ops.cast(x, "float32"), (-1, *self.input_shape[1:]))
         pixels = (images - self.scaling.offset) / self.scaling.divisor
         error = _SummedSquares()(pixels, self.decoder(*chosen, training=training), sample_weight)
-        return (
-            super().compute_loss(x, y, y_pred, sample_weight, training) + self.reconstruction_weight * error
-        )
+        error = self.reconstruction_weight * self._over_global_batch(error, images)
+        return super().compute_loss(x, y, y_pred, sample_weight, training) + error
 
     def get_config(self) -> Config:
         return {**super().get_config(), "reconstruction_weight": self.reconstruction_weight}

@@ -12,6 +12,7 @@ from keras import ops
 import hdcaps_tf as hd
 import lecaps_tf as le
 from hdcaps_tf.datasets import idx
+from hdcaps_tf.layers.convolution import conv_stack
 
 
 def numpy(tensor):
@@ -57,6 +58,23 @@ class Tiny(hd.TreeClassifier):
             ]
 
         super().__init__(tree, input_shape, network, **{"precision": "float32", **kwargs})
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class Normed(hd.TreeClassifier):
+    """A small classifier with a convolution and batch normalisation, as the real ones have."""
+
+    def __init__(self, tree, input_shape=(4, 4, 1), **kwargs):
+        def network(pixels, dtype):
+            features = conv_stack(keras.layers.Conv2D(5, 2, 2)(pixels), 8, 1, dtype, "block")
+            primary = hd.layers.PrimaryCapsules(8)(features)
+            sizes = hd.tree.as_tree(tree).sizes
+            return [hd.layers.CapsuleLength()(hd.layers.SecondaryCapsules(n, 4)(primary)) for n in sizes]
+
+        super().__init__(tree, input_shape, network, **{"precision": "float32", **kwargs})
+
+    def default_metrics(self):
+        return hd.metrics.level_accuracies(self.tree)
 
 
 @keras.saving.register_keras_serializable(package="tests")

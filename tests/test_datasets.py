@@ -144,6 +144,17 @@ def test_cifar_in_each_official_form(tmp_path, packaging, form):
     assert ([*data.train.labels, *data.test.labels], len(data.test)) == (labels.tolist(), 3)
 
 
+def test_an_archive_writes_nowhere(tmp_path):
+    write_cifar(tmp_path / "unpacked", "cifar-100-binary")
+    (tmp_path / "data").mkdir()
+    with tarfile.open(tmp_path / "data/cifar-100-binary.tar.gz", "w:gz") as archive:
+        for path in (tmp_path / "unpacked/cifar-100-binary").iterdir():
+            archive.add(path, f"../escaped/{path.name}")
+    before = set(tmp_path.rglob("*"))
+    assert len(hd.datasets.load("cifar100", tmp_path / "data").test) == 3
+    assert set(tmp_path.rglob("*")) == before
+
+
 def test_faulty_cifar_files(tmp_path):
     write_cifar(tmp_path, "cifar-100-python")
 

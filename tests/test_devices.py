@@ -69,18 +69,6 @@ def test_with_a_gpu_the_step_has_no_cpu_kernel_and_compiles_with_xla(monkeypatch
 
 
 @pytest.mark.tensorflow
-def test_a_model_trains_in_a_mirrored_scope(tree):
-    import tensorflow as tf
-
-    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
-        model = hd.HDCapsNet(tree, (16, 16, 1))
-        model.compile()
-    x, y = random_data(tree, 16, (16, 16, 1))
-    losses = model.fit(x, y, epochs=3, verbose=0).history["loss"]
-    assert losses[-1] < losses[0] and model.predict(x, verbose=0).shape == (16, 18)
-
-
-@pytest.mark.tensorflow
 def test_the_benchmark_reports_every_contender(monkeypatch):
     monkeypatch.setitem(cases.CASES, "tiny", cases.Case((2, 3), (16, 16, 1), (16, 8), 2, 1))
     monkeypatch.setattr(compare.parts, "matmul_rate", lambda dtype: 1e9)

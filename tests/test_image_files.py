@@ -1,11 +1,14 @@
 """Folders, tables and image files as people really save them."""
 
+import csv
 import os
 import unicodedata
 
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import hdcaps_tf as hd
@@ -46,6 +49,21 @@ def test_a_table_gives_a_ragged_tree_with_partial_labels(photos):
     assert split.ids.tolist() == [[0, -1], [0, 0], [0, 1], [1, 2], [2, 3]]
     np.testing.assert_allclose(split.images[:, 0, 0, 0], [80, 0, 40, 160, 120], atol=2)
     assert split.labels[0].tolist() == [1, 0, 0, 0, 0, 0, 0]
+
+
+NAMES = st.sampled_from(["NA", "007", "1e5", "Vêtements", "a,b", "c;d", 'say "x"', "=1+1", "x/y", "鳥"])
+
+
+@given(st.lists(st.lists(NAMES, min_size=1, max_size=3), min_size=2, max_size=8), st.sampled_from(",;\t|"))
+def test_any_table_gives_back_its_labels(tmp_path_factory, paths, separator):
+    table = tmp_path_factory.mktemp("table") / "labels.csv"
+    with table.open("w", encoding="utf-8", newline="") as file:
+        rows = [["file", "a", "b", "c"], *([f"{i}.jpg", *path] for i, path in enumerate(paths))]
+        csv.writer(file, delimiter=separator).writerows(rows)
+    listing = hd.data.read_labels(table)
+    assert {int(file.stem): list(path) for file, path in zip(*listing[:2], strict=True)} == dict(
+        enumerate(paths)
+    )
 
 
 UNTIDY = {

@@ -101,6 +101,9 @@ def test_the_cache_is_used_until_a_photo_changes(tmp_path, cache, monkeypatch):
         np.testing.assert_array_equal(
             hd.datasets.load("cub", tmp_path, True).train.images, first.train.images
         )
+    for file in cache.iterdir():
+        os.truncate(file, 200)
+    np.testing.assert_array_equal(hd.datasets.load("cub", tmp_path, True).train.images, first.train.images)
     photo = tmp_path / "CUB_200_2011" / "images" / "birds" / "2.jpg"
     os.truncate(photo, 50)
     with pytest.raises(ValueError, match=r"2\.jpg is damaged"):

@@ -136,6 +136,9 @@ def test_errors(command, capsys, arguments, message):
         "le_parameters",
         "le_timing",
         "le_affnist",
+        "own_images",
+        "predict_timing",
+        "scale",
     ],
 )
 def test_help_imports_no_heavy_package(program):

@@ -189,6 +189,9 @@ def test_an_export_gives_the_scores_of_keras_in_its_own_runtime(format, work, tr
         and len(json.loads(labels)["paths"]) == tree.num_nodes
     )
 
+    images[1, 5, 5] = np.nan
+    assert np.isnan(run_exported(format, tmp_path / "export", images)[0][1]).all()
+
     hdcaps(
         "export", work / "model.keras", "--format", format, "--output", tmp_path / "export", "--confidences"
     )

@@ -21,6 +21,11 @@ from hdcaps_tf.data import feed
 _PREDICT_STEPS_PER_FIT_STEP = 4
 
 
+def peak_memory() -> int:
+    """The most bytes that this process has held in main memory so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 class Contender:
     """A compiled model and random images of its shape. Their content does not affect the speed."""
 
@@ -57,7 +62,7 @@ class Contender:
 
     def facts(self) -> Config:
         """The dtype, and the peak memory so far."""
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_memory()
         policy = keras.DTypePolicy(getattr(self.model, "policy", "float32"))
         return {"dtype": policy.compute_dtype, "peak_memory_gb": peak / 1e9}
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 
-from experiments.docs import claims, rows, scores, speed
+from experiments.docs import api, claims, rows, scores, speed
 
 BLOCK = re.compile(r"<!-- generated: (.+?) -->\n.*?<!-- end -->", re.DOTALL)
 _BLOCKS: dict[str, Callable[..., str]] = {
+    "api": api.reference,
+    "scale": speed.scale,
     "rows": rows.hd_rows,
     "le-rows": rows.le_rows,
     "ablations": claims.ablations,

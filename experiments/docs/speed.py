@@ -1,7 +1,7 @@
 """The docs' tables of timings."""
 
 from experiments import results
-from experiments.benchmark import compare, epochs, files, rivals
+from experiments.benchmark import compare, epochs, files, rivals, sizes
 from experiments.benchmark.cases import CASES
 from experiments.sheet import table
 
@@ -20,6 +20,10 @@ def time_to_accuracy() -> str:
 
 def predict_timing() -> str:
     return files.markdown(results.committed("predict-timing"))
+
+
+def scale() -> str:
+    return "\n".join(map(sizes.markdown, results.committed("scale")))
 
 
 def le_timing() -> str:

@@ -131,7 +131,7 @@ def map_batches(data: Any, function: Callable[..., tuple[Tensor, ...]]) -> Any:
     return (on_host(batch) for batch in data)
 
 
-def in_batches(data: Any, batch_size: int | None, shuffle: bool = False) -> Any:
+def in_batches(data: Any, batch_size: int | None, shuffle: bool = False, seed: int | None = None) -> Any:
     """Under TensorFlow, turn arrays into a `tf.data.Dataset` that does not stall. The rest is unchanged."""
     size = positive_int("batch_size", _DEFAULT_BATCH_SIZE if batch_size is None else batch_size)
     if not isinstance(data, Arrays) or not device.on_tensorflow():
@@ -139,7 +139,13 @@ def in_batches(data: Any, batch_size: int | None, shuffle: bool = False) -> Any:
     import tensorflow as tf
 
     dataset = tf.data.Dataset.from_tensor_slices(tuple(a for a in data if a is not None))
-    return without_autotuning((dataset.shuffle(len(data.x)) if shuffle else dataset).batch(size))
+    return without_autotuning((dataset.shuffle(len(data.x), seed) if shuffle else dataset).batch(size))
+
+
+def rows_per_batch(data: Any, batch_size: int | None) -> int:
+    """The size of a full batch, as far as that is known without reading the data."""
+    size = positive_int("batch_size", _DEFAULT_BATCH_SIZE if batch_size is None else batch_size)
+    return min(size, len(data.x)) if isinstance(data, Arrays) else 1
 
 
 def without_autotuning(dataset: Any) -> Any:
@@ -148,6 +154,8 @@ def without_autotuning(dataset: Any) -> Any:
 
     options = tf.data.Options()
     options.autotune.enabled = False
+    # Or several workers would first look for files to share out, and warn at length.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.with_options(options)
 
 

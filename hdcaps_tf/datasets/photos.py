@@ -5,6 +5,7 @@ import hashlib
 import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,7 +99,7 @@ def _split(tree: LabelTree, photos: Sequence[tuple[Path, int]]) -> Split:
 def _resized(files: Sequence[Path | io.BytesIO], identity: str) -> np.ndarray:
     digest = hashlib.sha256(identity.encode()).hexdigest()[:24]
     cache = platformdirs.user_cache_path("hdcaps-tf") / f"photos-{SIZE}-{digest}.npy"
-    if cache.exists():
+    with suppress(FileNotFoundError, ValueError, EOFError):  # A damaged cache is made again.
         return np.load(cache)
     with ThreadPoolExecutor() as pool:
         images = np.stack(list(pool.map(_decode, files)))

@@ -6,12 +6,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from hdcaps_tf import device
+from hdcaps_tf import device, memory
 from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.layers.prepared import prepared
 from hdcaps_tf.layers.routing import FactoredVotes, FormedVotes, Votes, form_votes, route, working_size
 from hdcaps_tf.layers.squashing import length, squash
 from hdcaps_tf.optimizers import advise
+
+# How many tensors of the votes' size a training step holds at its peak.
+_VOTE_COPIES = 5
 
 
 @serializable
@@ -81,6 +84,8 @@ class SecondaryCapsules(keras.layers.Layer):
             )
         _, count, input_dim = input_shape
         self.input_spec = keras.InputSpec(shape=(None, count, input_dim))
+        memory.require_room_to_build(count * input_dim * self.num_capsules * self.dim)
+        self.working_values = _VOTE_COPIES * count * self.num_capsules * min(input_dim, self.dim)
         self.kernel = self.add_weight(
             shape=(count, input_dim, self.num_capsules, self.dim),
             initializer=self.kernel_initializer,

@@ -1,9 +1,11 @@
 """The tuned convolution, and the blocks that the trunk is made of."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
-from hdcaps_tf import device
+from hdcaps_tf import device, distribute
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers import forms
 from hdcaps_tf.layers.normalization import FusedBatchNormalization
@@ -70,6 +72,12 @@ class TunedConv2D(keras.layers.Conv2D):
                 return self._finish(self.convolution_op(ops.concatenate([inputs, inputs]), kernel)[:1])
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
 
+    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
+        if distribute.in_replicated_scope() and device.on_cpu() and self.data_format == "channels_last":
+            # A replica's part of a last batch can be empty, for which oneDNN gives the wrong shape.
+            return super().convolution_op(ops.pad(inputs, ((0, 1), (0, 0), (0, 0), (0, 0))), kernel)[:-1]
+        return super().convolution_op(inputs, kernel)
+
     def _finish(self, outputs: Tensor, direct: bool = False) -> Tensor:
         if self.use_bias and device.fused_kernels():
             from hdcaps_tf import tf_kernels
@@ -111,9 +119,13 @@ def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> 
     return x
 
 
-def batch_norm(dtype: str, name: str | None = None) -> FusedBatchNormalization:
-    """Batch normalisation whose moving statistics keep up in a short run, as Keras's defaults do not."""
-    return FusedBatchNormalization(momentum=0.9, debias=True, dtype=dtype, name=name)
+def batch_norm(dtype: Any, name: str | None = None, **changes: Any) -> FusedBatchNormalization:
+    """Batch normalisation whose moving statistics keep up in a short run, as Keras's defaults do not.
+
+    Several replicas share the statistics of their global batch.
+    """
+    settings = {"momentum": 0.9, "debias": True, "synchronized": distribute.in_replicated_scope(), **changes}
+    return FusedBatchNormalization(dtype=dtype, name=name, **settings)
 
 
 def conv_block(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> Tensor:

@@ -1,6 +1,7 @@
 """Models in the formats of other runtimes, with their pixel scaling and class names."""
 
 import json
+import math
 import shutil
 import tempfile
 import zipfile
@@ -26,7 +27,8 @@ def export(
     """Write a model for a runtime that has neither Keras nor this library.
 
     It maps float32 `images` `(batch, height, width, channels)`, in the pixel range of training, to
-    `(batch, nodes)`. It carries a JSON text, `labels.json`, that names each column.
+    `(batch, nodes)`. An image with a NaN pixel gets a row of NaN. The export carries a JSON text,
+    `labels.json`, that names each column.
 
     Args:
         model: A model or its file.
@@ -58,11 +60,11 @@ def export(
 
         def serve(images: Tensor) -> Tensor:
             scores = exact(images, training=False)
-            return (
-                calibration.node_probabilities(tree, calibration.leaf_logits(tree, scores, weights))
-                if confidences
-                else scores
-            )
+            if confidences:
+                scores = calibration.node_probabilities(tree, calibration.leaf_logits(tree, scores, weights))
+            # A runtime's ReLU may turn NaN into 0, and so into an answer.
+            finite = tf.abs(tf.reduce_sum(images, axis=(1, 2, 3))) < math.inf
+            return scores * tf.where(finite, 1.0, math.nan)[:, None]
 
         function = tf.function(
             serve, input_signature=[tf.TensorSpec(exact.input_shape, "float32", "images")], autograph=False

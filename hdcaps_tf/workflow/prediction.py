@@ -36,7 +36,6 @@ def predict(
         raise ValueError(f"{output} is the input, and would be overwritten. Choose another output.")
     paths = files.list_images(sources)
     with replacing(output) as temporary:
-        temporary.touch()  # Fails now, and not after the work, if the folder is read-only.
         table = models.load(model).classify(paths, **options)
         shown = table.rename(columns=_inert)
         for name in shown.select_dtypes(exclude="number"):

@@ -12,8 +12,9 @@ from hdcaps_tf import training
 from hdcaps_tf.backbones import Backbone
 from hdcaps_tf.checkpoint import Checkpoint
 from hdcaps_tf.classifier import TreeClassifier
-from hdcaps_tf.common import look_up, positive_int
+from hdcaps_tf.common import layers_within, look_up, positive_int
 from hdcaps_tf.data import Dataset, files
+from hdcaps_tf.distribute import Replicas
 from hdcaps_tf.files import replacing
 from hdcaps_tf.model import HDCapsNet, SoftmaxHeads
 from hdcaps_tf.recipes import FastRecipe
@@ -69,6 +70,11 @@ def train(
         raise ValueError("There is no backbone to freeze. Give one, or train without freezing.")
     listing = files.read_labels(source, levels)
     backbone = None if backbone is None else Backbone.of(backbone, freeze)
+    if backbone and any(isinstance(each, keras.layers.Lambda) for each in layers_within(backbone.network)):
+        raise ValueError(
+            "The backbone has a Lambda layer, so opening the model would run code from its file, which "
+            "this library never does. Replace it by a stock or a registered layer."
+        )
     if image_size is None and backbone:
         image_size = backbone.input_shape[0] or _BACKBONE_SIDE
     elif image_size is None:
@@ -81,7 +87,8 @@ def train(
     if not len(held_out):
         warnings.warn("No class has an image to spare, so the confidences are not calibrated.", stacklevel=2)
     keras.utils.set_random_seed(seed)
-    model = build(images.tree, images.image_shape, backbone=backbone, pooled=True)
+    with Replicas.current().scope():
+        model = build(images.tree, images.image_shape, backbone=backbone, pooled=True)
     run = output.with_name(f"{output.name}.run")
     training.train(
         model,
@@ -94,9 +101,13 @@ def train(
         seed=seed,
         verbose=verbose,
     )
-    with replacing(output) as temporary:
-        models.copy(model).save(temporary)
-    Checkpoint(run).remove()
+
+    def save() -> None:
+        with replacing(output) as temporary:
+            models.copy(model).save(temporary)
+        Checkpoint(run).remove()
+
+    model.replicas.on_chief(save)
     return model
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from hdcaps_tf.layers import FusedBatchNormalization, TunedConv2D
+from hdcaps_tf.layers import FusedBatchNormalization, TunedConv2D, convolution
 
 
 def uniform() -> keras.initializers.Initializer:
@@ -20,4 +20,4 @@ def conv(filters: int, size: int, stride: int, activation: str | None, dtype: An
 
 def batch_norm(momentum: float, dtype: Any) -> FusedBatchNormalization:
     """Batch normalisation with PyTorch's epsilon."""
-    return FusedBatchNormalization(momentum=momentum, epsilon=1e-5, debias=True, dtype=dtype)
+    return convolution.batch_norm(dtype, momentum=momentum, epsilon=1e-5)

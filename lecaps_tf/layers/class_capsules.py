@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from hdcaps_tf import memory
 from hdcaps_tf.common import Config, Tensor, positive_int, serializable
 from hdcaps_tf.layers.routing import FactoredVotes, JoinedVotes, route, working_size
 from hdcaps_tf.optimizers import advise
@@ -40,6 +41,7 @@ class ClassCapsules(keras.layers.Layer):
                 f"ClassCapsules needs inputs of a fixed shape (batch, capsules, dim). Received: {input_shape}"
             )
         inputs, values = sum(count for _, count, _ in shapes), sum(count * dim for _, count, dim in shapes)
+        memory.require_room_to_build(values * self.num_capsules * self.dim)
         self.kernels = []
         for i, shape in enumerate(shapes, start=1):
             initializer = keras.initializers.RandomNormal(stddev=1.0)
