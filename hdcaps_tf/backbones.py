@@ -26,7 +26,7 @@ _SCALINGS: dict[str, Config] = {
     r"densenet\d+": {"scale": tuple(1 / _DEVIATIONS), "offset": tuple(-_MEANS / _DEVIATIONS)},
 }
 # Factors of Adam's rate in the fast recipe. A kernel's is also multiplied by the size of its values.
-_KERNEL_RATE, _OTHER_RATE = 2.5, 0.25
+_KERNEL_RATE, _OTHER_RATE = 1.0, 0.25
 
 
 @dataclass(frozen=True)

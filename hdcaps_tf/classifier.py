@@ -15,7 +15,7 @@ from hdcaps_tf.common import Config, Shape, Tensor, image_shape, require_known_v
 from hdcaps_tf.data import FileSplit, Split, feed, files
 from hdcaps_tf.distribute import DistributedModel
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
-from hdcaps_tf.losses import HierarchicalLoss, TreeLoss
+from hdcaps_tf.losses import HierarchicalLoss, LevelCrossEntropy, TreeLoss
 from hdcaps_tf.metrics import LevelAccuracy, paper_metrics
 from hdcaps_tf.optimizers import FusedAdam, Muon
 from hdcaps_tf.tree import LabelTree, as_tree
@@ -85,6 +85,8 @@ class TreeClassifier(DistributedModel):
 
     def default_loss(self) -> keras.losses.Loss:
         """The loss that `compile` and the paper's recipe use."""
+        if self.gives_probabilities:
+            return LevelCrossEntropy(self.tree, scale=None, label_smoothing=0.0)
         return HierarchicalLoss(self.tree)
 
     def default_metrics(self) -> list[Any]:

@@ -30,7 +30,7 @@ def total() -> int:
 
 
 def bytes_per_image(model: keras.Model) -> int:
-    """What one image adds to a training step: each layer's output, and any `working_values` that it states."""
+    """What one image adds to a training step: each layer's output, and its `working_values`."""
     values = 0
     for layer in layers_within(model):
         with suppress(AttributeError):  # A layer inside another's `call` has no symbolic output.

@@ -16,7 +16,7 @@ from hdcaps_tf.common import Config, Shape, Tensor, positive_int, serializable
 from hdcaps_tf.data import feed
 from hdcaps_tf.layers import CapsuleLength, PrimaryCapsules, SecondaryCapsules, SkipConnection
 from hdcaps_tf.layers.convolution import MIN_SIZE, batch_norm, trunk
-from hdcaps_tf.losses import HierarchicalLoss, LevelCrossEntropy
+from hdcaps_tf.losses import HierarchicalLoss
 from hdcaps_tf.tree import LabelTree, as_tree
 
 _PAPER_DEPTH, _PRIMARY_DIM = 3, 8
@@ -155,21 +155,14 @@ class HDCapsNet(_OnFeatures):
         }
 
 
-class SoftmaxClassifier(TreeClassifier):
-    """The base of models whose scores are each level's probabilities."""
-
-    gives_probabilities = True
-
-    def default_loss(self) -> keras.losses.Loss:
-        return LevelCrossEntropy(self.tree, scale=None, label_smoothing=0.0)
-
-
 @serializable
-class SoftmaxHeads(SoftmaxClassifier, _OnFeatures):
+class SoftmaxHeads(_OnFeatures):
     """HD-CapsNet's trunk with one dense softmax layer per level: the control for what capsules add.
 
     It maps images to probabilities `(batch, tree.num_nodes)`. The arguments are those of `HDCapsNet`.
     """
+
+    gives_probabilities = True
 
     def __init__(
         self, tree: LabelTree | Config, input_shape: Shape, name: str = "softmax_heads", **kwargs: Any
@@ -183,7 +176,7 @@ class SoftmaxHeads(SoftmaxClassifier, _OnFeatures):
                 for level, size in enumerate(sizes, start=1)
             ]
 
-        _OnFeatures.__init__(self, tree, input_shape, head, name=name, **kwargs)
+        super().__init__(tree, input_shape, head, name=name, **kwargs)
 
 
 def _pool(features: Tensor, dtype: str) -> Tensor:

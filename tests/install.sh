@@ -33,7 +33,7 @@ for colour in ("red", "blue"):
         image.putpixel((i, i), (0, 255, 0))
         image.save(f"images/{colour}/{i}.png")
 PYTHON
-    quietly "$1/bin/hdcaps" train images --output "$1/model.keras" --epochs 1 --image-size 16
+    quietly "$1/bin/hdcaps" train images --output "$1/model.keras" --epochs 1 --image-size 16 --head "$2"
     quietly "$1/bin/hdcaps" evaluate "$1/model.keras" images --report "$1/report"
 }
 
@@ -42,12 +42,12 @@ for name in oldest newest; do "${PYTHON:-python3}" -m venv $name; done
 
 oldest/bin/python -m pip wheel --quiet --no-deps --wheel-dir wheels ./source
 oldest/bin/python -m pip install --quiet "$(echo wheels/*.whl)[backbones]" "$(oldest keras)" "$(oldest tensorflow)" pytest hypothesis
-use oldest
+use oldest capsules
 mv source/tests source/pyproject.toml .
 oldest/bin/python -m pytest --quiet tests/test_backbones.py tests/test_stored_formats.py
 rm -rf oldest tests
 
 newest/bin/python -m pip install --quiet "git+file://$project"
-use newest
+use newest softmax
 asks_for backbones newest/bin/hdcaps train images --output other.keras --backbone hf://timm/resnet18.a1_in1k
 asks_for export newest/bin/hdcaps export newest/model.keras --format onnx --output model.onnx

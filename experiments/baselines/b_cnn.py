@@ -4,9 +4,9 @@ from typing import Any
 
 from experiments.baselines import parts
 from experiments.baselines.recipes import StagedRecipe, branch_stages
+from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers.convolution import MIN_SIZE, TRUNK_FILTERS, conv_block
-from hdcaps_tf.model import SoftmaxClassifier
 
 
 def recipe(dataset: str) -> StagedRecipe:
@@ -23,8 +23,10 @@ def recipe(dataset: str) -> StagedRecipe:
 
 
 @serializable
-class BCNN(SoftmaxClassifier):
+class BCNN(TreeClassifier):
     """HD-CapsNet's trunk, with a head after each of its last three blocks."""
+
+    gives_probabilities = True
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def network(pixels: Tensor, dtype: str) -> list[Tensor]:

@@ -11,9 +11,9 @@ from keras import layers, ops
 
 from experiments.baselines import parts
 from experiments.baselines.recipes import StagedRecipe
+from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers.convolution import MIN_SIZE, conv_stack, trunk
-from hdcaps_tf.model import SoftmaxClassifier
 from hdcaps_tf.targets import level_targets
 
 
@@ -23,11 +23,13 @@ def recipe(dataset: str) -> StagedRecipe:
 
 
 @serializable
-class ConditionCNN(SoftmaxClassifier):
+class ConditionCNN(TreeClassifier):
     """A branch per level, to whose logits the level above adds a learnt prior.
 
     The scores always rest on the predicted parents. Only the training loss uses the true ones.
     """
+
+    gives_probabilities = True
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def network(pixels: Tensor, dtype: str) -> list[Tensor]:

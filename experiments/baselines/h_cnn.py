@@ -8,9 +8,9 @@ from typing import Any
 
 from experiments.baselines import parts
 from experiments.baselines.recipes import StagedRecipe, branch_stages
+from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers.convolution import MIN_SIZE, conv_block, conv_stack
-from hdcaps_tf.model import SoftmaxClassifier
 
 
 def recipe(dataset: str) -> StagedRecipe:
@@ -19,8 +19,10 @@ def recipe(dataset: str) -> StagedRecipe:
 
 
 @serializable
-class HCNN(SoftmaxClassifier):
+class HCNN(TreeClassifier):
     """Sixteen convolutions, with a head after the fourth, the eighth and the last."""
+
+    gives_probabilities = True
 
     def __init__(self, tree: Any, input_shape: Shape, **kwargs: Any) -> None:
         def network(pixels: Tensor, dtype: str) -> list[Tensor]:

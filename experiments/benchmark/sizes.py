@@ -46,7 +46,8 @@ def markdown(result: Config) -> str:
         for row in sorted(result["rows"], key=lambda row: steps.index(row["step"]))
     ]
     machine = "{cores} core(s) ({processor}), {backend}".format(**result["environment"])
-    return f"Synthetic data, one turn on {machine}.\n\n{table(rows, ['Step', 'Size', 'Seconds', 'Peak memory, GB'])}"
+    headers = ["Step", "Size", "Seconds", "Peak memory, GB"]
+    return f"Synthetic data, one turn on {machine}.\n\n{table(rows, headers)}"
 
 
 class _Steps(list[Config]):
