@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator, ScalarFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter, NullLocator, ScalarFormatter
 
 import hdcaps_tf as hd
 from experiments import published, results
@@ -56,7 +56,7 @@ def rivals() -> Figure:
                 axes.plot(run["train_size"] * ours.index, ours, ".-", color=f"C{i}", label=model.title)
                 budgets.add(results.budget(run))
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.xaxis.set(major_formatter=EngFormatter(), minor_formatter=NullFormatter())
     panels[0].set_ylabel("Fine accuracy on the test set, %")
     figure.suptitle(f"Our runs are {' or '.join(sorted(budgets))}. They do not rank the models.", fontsize=10)
     _legend_below(figure, columns=4)
@@ -80,6 +80,7 @@ def ablations() -> Figure:
             later = np.concatenate([np.asarray(line.get_ydata())[4:] for line in axes.lines])
             low, high = later.min(), later.max()
             axes.set_ylim(low, high + (high - low) / 20)
+    figure.suptitle("Where one of our curves ends early, its run is shortened.", fontsize=10)
     _legend_below(figure, columns=3)
     return figure
 

@@ -41,7 +41,11 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="a keras-hub preset, such as hf://timm/resnet18.a1_in1k, or a .keras file",
     )
-    add("--freeze", action="store_true", help="leave the backbone's weights as they are")
+    add(
+        "--freeze",
+        action=argparse.BooleanOptionalAction,
+        help="leave the backbone's weights as they are; default: with under 1,000 images",
+    )
     add("--head", choices=("capsules", "softmax"), help="default: capsules")
     add("--mirror", action="store_true", help="also train on mirror images; not for text or handed parts")
     add("--seed", type=int, metavar="N", help="default: 0")

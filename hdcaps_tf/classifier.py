@@ -2,16 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from hdcaps_tf import calibration, device, inference, memory, targets
 from hdcaps_tf.answers import Question
-from hdcaps_tf.common import Config, Shape, Tensor, image_shape, require_known_version
+from hdcaps_tf.common import Config, Shape, image_shape, require_known_version
 from hdcaps_tf.data import FileSplit, Split, feed, files
 from hdcaps_tf.distribute import DistributedModel
 from hdcaps_tf.layers import LevelWeights, PixelScaling, prepared
@@ -177,7 +175,7 @@ class TreeClassifier(DistributedModel):
             images, data = feed.leading_images(data)
             self.adapt(images)
         if class_weight:
-            data = feed.map_batches(data, self._class_weigher(class_weight))
+            data = feed.map_batches(data, targets.class_weigher(self.tree, class_weight))
         if validation_data is not None:
             size = kwargs.get("validation_batch_size") or batch_size
             validation_data = feed.in_batches(validation_data, size)
@@ -205,7 +203,7 @@ class TreeClassifier(DistributedModel):
         """As in Keras, with the labels and `class_weight` of `fit`. Call `adapt` first."""
         batch = self._checked(x, y, sample_weight, labelled=True)
         if class_weight:
-            batch = feed.map_batches(batch, self._class_weigher(class_weight))
+            batch = feed.map_batches(batch, targets.class_weigher(self.tree, class_weight))
         self.calibration = None
         return super().train_on_batch(*batch, return_dict=return_dict)
 
@@ -322,22 +320,3 @@ class TreeClassifier(DistributedModel):
 
     def _checked(self, x: Any, y: Any = None, sample_weight: Any = None, labelled: bool = False) -> Any:
         return feed.check(self.tree, self.input_shape[1:], x, y, sample_weight, labelled)
-
-    def _class_weigher(self, class_weight: dict[int, float]) -> Any:
-        # The extra last entry is the weight of a sample whose leaf is unknown, and has the id -1.
-        table = np.ones(self.tree.num_leaves + 1, "float32")
-        for leaf, weight in class_weight.items():
-            if leaf not in range(self.tree.num_leaves):
-                raise ValueError(
-                    f"The keys of `class_weight` must be leaf ids, 0 to {self.tree.num_leaves - 1}. "
-                    f"Received: {leaf!r}. `tree.paths[-1].index(path)` gives a path's id."
-                )
-            table[int(leaf)] = weight
-        return partial(_weigh, self.tree, table)
-
-
-def _weigh(
-    tree: LabelTree, table: np.ndarray, x: Tensor, y: Tensor, weights: Tensor = None
-) -> tuple[Tensor, ...]:
-    by_class = ops.take(table, targets.level_ids(tree, y)[-1])
-    return x, y, by_class if weights is None else by_class * ops.reshape(ops.cast(weights, "float32"), (-1,))

@@ -14,8 +14,9 @@ from hdcaps_tf.classifier import TreeClassifier
 from hdcaps_tf.common import Config, look_up, positive, positive_int
 from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.losses import LevelCrossEntropy
-from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay
+from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay, advise
 
+_MAX_HEAD_HASTE = 6
 # The same on every machine, so that a run can move between them.
 _MAX_BATCH_BYTES = 6_000_000_000
 
@@ -101,7 +102,8 @@ class FastRecipe:
             lower the largest, so that a batch works in about 6 GB.
         muon_rate: Muon's peak rate in a run of 1,000 steps. It goes with `1 / sqrt(steps)`.
         max_muon_rate: Its limit in very short runs.
-        adam_rate: Adam's peak rate.
+        adam_rate: Adam's peak rate. The head on a backbone gets up to six times this in a run of
+            under 1,000 steps.
         momentum: Muon's momentum.
         scale: The logits are this many times the capsule lengths.
         label_smoothing: See `hd.losses.LevelCrossEntropy`.
@@ -144,6 +146,10 @@ class FastRecipe:
         batch_size = min(nearby, key=lambda size: (max(-count % size, aim // 8), abs(size - aim)))
         steps = epochs * math.ceil(count / batch_size)
         rate = min(self.max_muon_rate, self.muon_rate * math.sqrt(1000 / steps))
+        if backbone := getattr(model, "backbone", None):
+            pretrained = set(map(id, backbone.network.weights))
+            for variable in (each for each in model.weights if id(each) not in pretrained):
+                advise(variable, adam_scale=float(np.clip(math.sqrt(1000 / steps), 1, _MAX_HEAD_HASTE)))
         weights = self.level_growth ** np.arange(data.tree.depth)
         scale = None if model.gives_probabilities else self.scale
         consistency = self.consistency_weight if getattr(model, "consistency_weight", True) else 0.0

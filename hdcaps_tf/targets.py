@@ -1,5 +1,6 @@
 """The two forms of a target, leaf ids and soft targets, as every loss and metric reads them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,27 @@ def level_ids(tree: LabelTree, y_true: Tensor) -> list[Tensor]:
 def id_table(tree: LabelTree, labels: Any) -> np.ndarray:
     """Labels of any form as node ids `(n, depth)`, with -1 at unknown levels."""
     return np.stack(level_ids(tree, as_array(tree, labels)), axis=-1)
+
+
+def class_weigher(tree: LabelTree, class_weight: dict[int, float]) -> Callable[..., tuple[Tensor, ...]]:
+    """A function of a batch `(x, y[, weights])` that multiplies its weights by those of its leaves."""
+    # The extra last entry is the weight of a sample whose leaf is unknown, and has the id -1.
+    table = np.ones(tree.num_leaves + 1, "float32")
+    for leaf, weight in class_weight.items():
+        if leaf not in range(tree.num_leaves):
+            raise ValueError(
+                f"The keys of `class_weight` must be leaf ids, 0 to {tree.num_leaves - 1}. "
+                f"Received: {leaf!r}. `tree.paths[-1].index(path)` gives a path's id."
+            )
+        table[int(leaf)] = weight
+
+    def weigh(x: Tensor, y: Tensor, weights: Tensor = None) -> tuple[Tensor, ...]:
+        by_class = ops.take(table, level_ids(tree, y)[-1])
+        if weights is None:
+            return x, y, by_class
+        return x, y, by_class * ops.reshape(ops.cast(weights, "float32"), (-1,))
+
+    return weigh
 
 
 def parents_of(tree: LabelTree, level: int, nodes: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ def work(tmp_path_factory):
 
 
 def options(work):
-    return "--backbone", work / "backbone.keras", "--image-size", 8, "--epochs", 12
+    return "--backbone", work / "backbone.keras", "--image-size", 8, "--epochs", 12, "--no-freeze"
 
 
 def read_csv(path):
@@ -101,7 +101,14 @@ def test_an_interrupted_run_keeps_the_old_model_and_resumes_to_the_same_one(work
     stopping = [keras.callbacks.LambdaCallback(on_epoch_end=stop)]
     with pytest.raises(KeyboardInterrupt):
         hd.workflow.train(
-            work / "train", output, epochs=12, image_size=8, backbone=backbone, callbacks=stopping, verbose=0
+            work / "train",
+            output,
+            epochs=12,
+            image_size=8,
+            backbone=backbone,
+            freeze=False,
+            callbacks=stopping,
+            verbose=0,
         )
     assert output.read_text() == "the old model"
     hdcaps("train", work / "train", "--output", output, *options(work))
@@ -130,6 +137,24 @@ def test_bad_input_ends_in_one_message_and_writes_nothing(command, message, work
     with pytest.raises(SystemExit, match=message):
         hdcaps(*command.format(work, tmp_path).split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_few_images_leave_the_backbone_as_it_is_and_other_weights_never_resume(work, tmp_path):
+    def stop(logs):
+        raise KeyboardInterrupt
+
+    backbone, stopping = (
+        keras.saving.load_model(work / "backbone.keras"),
+        keras.callbacks.LambdaCallback(on_train_end=stop),
+    )
+    settings = {"epochs": 1, "image_size": 8, "backbone": backbone, "head": "softmax", "verbose": 0}
+    with pytest.raises(KeyboardInterrupt):
+        hd.workflow.train(work / "train", tmp_path / "m.keras", callbacks=[stopping], **settings)
+    trained = stopping.model.get_layer("backbone")
+    np.testing.assert_array_equal(trained.get_weights()[0], backbone.get_weights()[0])
+    backbone.set_weights([-weight for weight in backbone.get_weights()])
+    with pytest.raises(ValueError, match="backbone was"):
+        hd.workflow.train(work / "train", tmp_path / "m.keras", **settings)
 
 
 def test_a_model_of_another_pixel_range_refuses_files(work, tree, rng):

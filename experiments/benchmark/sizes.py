@@ -50,14 +50,15 @@ def markdown(result: Config) -> str:
     return f"Synthetic data, one turn on {machine}.\n\n{table(rows, headers)}"
 
 
-class _Steps(list[Config]):
+class _Steps:
     def __init__(self, size: str) -> None:
         self.size = size
+        self.rows: list[Config] = []
 
     def time(self, step: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         start, value = time.perf_counter(), function(*arguments, **options)
         seconds = round(time.perf_counter() - start, 3)
-        self.append(
+        self.rows.append(
             {
                 "step": step,
                 "size": self.size,
@@ -87,7 +88,7 @@ def _train(count: int) -> list[Config]:
         steps.time(
             "Read, train an epoch, save", hd.workflow.train, *paths, epochs=1, backbone=network, verbose=0
         )
-    return list(steps)
+    return steps.rows
 
 
 def _paths(leaves: int) -> list[tuple[str, ...]]:
@@ -105,7 +106,7 @@ def _tree(leaves: int) -> list[Config]:
     steps.time("Report on them", hd.metrics.report, tree, labels, scores)
     question, weights = hd.answers.Question(tree), calibration.default_weights(tree, None)
     steps.time("Give their confidences", lambda: question.table(question.answer(scores, weights)))
-    return list(steps)
+    return steps.rows
 
 
 def _refusal(leaves: int) -> list[Config]:
@@ -118,4 +119,4 @@ def _refusal(leaves: int) -> list[Config]:
 
     steps = _Steps(f"{leaves:,} leaves, 4,096 pixels")
     steps.time("Refuse a model", build)
-    return list(steps)
+    return steps.rows

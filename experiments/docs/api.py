@@ -29,7 +29,7 @@ def _module(name: str) -> Iterator[str]:
             yield f"`{key}{_signature(value)}`"
             yield _prose(value)
             if inspect.isclass(value) and (members := "\n".join(_members(value))):
-                yield members
+                yield f"*Members:*\n\n{members}"
 
 
 def _members(cls: type) -> Iterator[str]:

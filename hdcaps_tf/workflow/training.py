@@ -22,6 +22,7 @@ from hdcaps_tf.workflow import models
 
 HEADS = {"capsules": HDCapsNet, "softmax": SoftmaxHeads}
 _OWN_SIDES, _BACKBONE_SIDE = (32, 64), 128
+_IMAGES_TO_FINE_TUNE = 1000
 
 
 def train(
@@ -31,7 +32,7 @@ def train(
     epochs: int = FastRecipe.epochs,
     image_size: int | None = None,
     backbone: Any = None,
-    freeze: bool = False,
+    freeze: bool | None = None,
     head: str = "capsules",
     mirror: bool = False,
     levels: Sequence[str] | None = None,
@@ -52,7 +53,7 @@ def train(
         image_size: The side that images are stretched to. By default their own within 32 to 64, or 128 for
             a backbone that takes any size.
         backbone: A keras-hub preset, a Keras model or an `hd.Backbone`.
-        freeze: Train only the head.
+        freeze: Train only the head. By default so for under 1,000 images, which fine-tuning would harm.
         head: `"capsules"`, or `"softmax"` for plain dense layers.
         mirror: Also train on mirror images. Not for text, digits, or left and right parts.
         levels: The names of the levels; for a table, the columns that hold them.
@@ -69,6 +70,7 @@ def train(
     if freeze and backbone is None:
         raise ValueError("There is no backbone to freeze. Give one, or train without freezing.")
     listing = files.read_labels(source, levels)
+    freeze = len(listing.files) < _IMAGES_TO_FINE_TUNE if freeze is None else freeze
     backbone = None if backbone is None else Backbone.of(backbone, freeze)
     if backbone and any(isinstance(each, keras.layers.Lambda) for each in layers_within(backbone.network)):
         raise ValueError(
