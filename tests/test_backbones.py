@@ -86,7 +86,7 @@ def test_any_keras_model_is_a_backbone(make, tree):
 @pytest.mark.presets
 def test_a_keras_hub_preset_with_its_scaling(tree, tmp_path):
     hub = pytest.importorskip("keras_hub", exc_type=ImportError)
-    original = hub.models.ResNetBackbone([8], [3], [64], [1], [2], "basic_block")
+    original = hub.models.ResNetBackbone([64], [3], [64], [1], [1], "basic_block")
     converter = hub.layers.ResNetImageConverter(scale=[0.01, 0.02, 0.03], offset=[-1, -2, -3])
     for part in (original, converter):
         part.save_to_preset(str(tmp_path))
