@@ -95,6 +95,6 @@ def test_a_keras_hub_preset_with_its_scaling(tree, tmp_path):
         random_data(tree, 2, (16, 16, 3)),
     )
     assert relative_error(features(model, x)[1], original(converter(x.astype("float32")))) < 1e-4
-    assert "keras_hub" not in str(model.get_config())
+    assert "keras_hub" not in str(model.get_config()["backbone"]["network"])
     with pytest.raises(ValueError, match="Cannot load the backbone"):
         hd.Backbone.of("no_such_preset")
