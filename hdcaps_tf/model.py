@@ -20,6 +20,8 @@ from hdcaps_tf.losses import HierarchicalLoss
 from hdcaps_tf.tree import LabelTree, as_tree
 
 _PAPER_DEPTH, _PRIMARY_DIM = 3, 8
+# Capsules are as long for `-x` as for `x`, and centred features put two classes at just such points.
+_MEAN_FOR_CAPSULES = 0.5
 
 
 class LevelCapsules(NamedTuple):
@@ -46,7 +48,8 @@ class _OnFeatures(TreeClassifier):
 
         def network(pixels: Tensor, dtype: str) -> list[Tensor]:
             features = base.features(pixels, dtype) if base else trunk(pixels, dtype)
-            return head(_pool(features, dtype) if base or pooled else features, dtype)
+            mean = 0.0 if self.gives_probabilities else _MEAN_FOR_CAPSULES
+            return head(_pool(features, mean, dtype) if base or pooled else features, dtype)
 
         super().__init__(
             tree, input_shape, network, 1 if base else MIN_SIZE, "unit" if base else scaling, **kwargs
@@ -179,11 +182,11 @@ class SoftmaxHeads(_OnFeatures):
         super().__init__(tree, input_shape, head, name=name, **kwargs)
 
 
-def _pool(features: Tensor, dtype: str) -> Tensor:
+def _pool(features: Tensor, mean: float, dtype: str) -> Tensor:
     """One normalised vector per image, which zeros fill up to whole primary capsules."""
     if positions := tuple(range(1, len(features.shape) - 1)):
         features = ops.mean(features, axis=positions)
-    features = batch_norm(dtype, "pooled_norm")(features)
+    features = batch_norm(dtype, "pooled_norm", beta_initializer=keras.initializers.Constant(mean))(features)
     return (
         ops.pad(features, ((0, 0), (0, lack))) if (lack := -features.shape[-1] % _PRIMARY_DIM) else features
     )

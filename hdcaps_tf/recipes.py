@@ -16,7 +16,8 @@ from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.optimizers import FusedAdam, Muon, WarmupLinearDecay, advise
 
-_MAX_HEAD_HASTE = 6
+# Beyond this factor of their rate, capsules saturate.
+_MAX_CAPSULE_HASTE, _MAX_DENSE_HASTE = 2, 6
 # The same on every machine, so that a run can move between them.
 _MAX_BATCH_BYTES = 6_000_000_000
 
@@ -102,8 +103,8 @@ class FastRecipe:
             lower the largest, so that a batch works in about 6 GB.
         muon_rate: Muon's peak rate in a run of 1,000 steps. It goes with `1 / sqrt(steps)`.
         max_muon_rate: Its limit in very short runs.
-        adam_rate: Adam's peak rate. The head on a backbone gets up to six times this in a run of
-            under 1,000 steps.
+        adam_rate: Adam's peak rate. The head on a backbone gets more in a run of under 1,000 steps:
+            capsules up to twice this, and softmax heads six times.
         momentum: Muon's momentum.
         scale: The logits are this many times the capsule lengths.
         label_smoothing: See `hd.losses.LevelCrossEntropy`.
@@ -148,8 +149,9 @@ class FastRecipe:
         rate = min(self.max_muon_rate, self.muon_rate * math.sqrt(1000 / steps))
         if backbone := getattr(model, "backbone", None):
             pretrained = set(map(id, backbone.network.weights))
+            limit = _MAX_DENSE_HASTE if model.gives_probabilities else _MAX_CAPSULE_HASTE
             for variable in (each for each in model.weights if id(each) not in pretrained):
-                advise(variable, adam_scale=float(np.clip(math.sqrt(1000 / steps), 1, _MAX_HEAD_HASTE)))
+                advise(variable, adam_scale=float(np.clip(math.sqrt(1000 / steps), 1, limit)))
         weights = self.level_growth ** np.arange(data.tree.depth)
         scale = None if model.gives_probabilities else self.scale
         consistency = self.consistency_weight if getattr(model, "consistency_weight", True) else 0.0

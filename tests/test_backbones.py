@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 import pytest
-from helpers import numpy, random_data, relative_error
+from helpers import numpy, random_data, relative_error, tree_of
 from keras import layers
 
 import hdcaps_tf as hd
@@ -98,3 +98,14 @@ def test_a_keras_hub_preset_with_its_scaling(tree, tmp_path):
     assert "keras_hub" not in str(model.get_config()["backbone"]["network"])
     with pytest.raises(ValueError, match="Cannot load the backbone"):
         hd.Backbone.of("no_such_preset")
+
+
+def test_capsules_tell_apart_two_classes_of_opposite_features():
+    tree, y = tree_of(2), np.arange(32) % 2
+    x = np.broadcast_to(np.array([(220, 30, 30), (30, 220, 220)], "uint8")[y, None, None], (32, 4, 4, 3))
+    keras.utils.set_random_seed(0)
+    linear = keras.Sequential([keras.Input((4, 4, 3)), layers.Conv2D(256, 1)])
+    model = hd.HDCapsNet(tree, (4, 4, 3), backbone=hd.Backbone(linear, 1 / 255, frozen=True))
+    hd.train(model, hd.data.Dataset(hd.data.Split(tree, x, y)), "fast", 6, verbose=0)
+    scores = numpy(model(x[:2]))
+    assert (scores.diagonal() > scores[:, ::-1].diagonal() + 0.1).all()

@@ -23,7 +23,7 @@ from hdcaps_tf.checkpoint import Checkpoint
 TABLE = "--quick --models hd-capsnet --train-size 128 --epochs 3 --output"
 # Sends itself a signal once the second checkpoint is written in part, and before it has its name.
 VICTIM = """
-import os, sys
+import os, signal, sys
 from dataclasses import replace
 from helpers import Tiny
 from experiments import models, table1
@@ -34,6 +34,8 @@ def save(model, path, save=Tiny.save):
         os.truncate(path, 500)
         os.kill(os.getpid(), int(sys.argv[1]))
 
+# A job in the background inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 Tiny.save = save
 models.MODELS["hd-capsnet"] = replace(models.MODELS["hd-capsnet"], build=Tiny)
 table1.main(sys.argv[2:])

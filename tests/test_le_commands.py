@@ -47,7 +47,8 @@ def test_every_weight_of_a_rival_learns_and_reloads(name, tmp_path):
     model = models.LE_MODELS[name].build(3, (23, 24, 1), **({"lanes": 2} if name == "mlcn" else {}))
     x, y = random_data(tree_of(3), 4, (23, 24, 1))
     before = [w.numpy() for w in model.trainable_weights]
-    model.compile(run_eagerly=True)
+    # MLCN's first gradients are far below Adam's usual epsilon.
+    model.compile(keras.optimizers.Adam(epsilon=1e-20), run_eagerly=True)
     model.train_on_batch(x, y)
     assert all(
         (w.numpy() != start).any()
