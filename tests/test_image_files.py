@@ -60,7 +60,7 @@ def test_any_table_gives_back_its_labels(tmp_path_factory, paths, separator):
     with table.open("w", encoding="utf-8", newline="") as file:
         rows = [["file", "a", "b", "c"], *([f"{i}.jpg", *path] for i, path in enumerate(paths))]
         csv.writer(file, delimiter=separator).writerows(rows)
-    listing = hd.data.read_labels(table)
+    listing = hd.data.read_labels(table, ["a", "b", "c"])
     assert {int(file.stem): list(path) for file, path in zip(*listing[:2], strict=True)} == dict(
         enumerate(paths)
     )
@@ -120,7 +120,11 @@ def test_a_table_without_a_header_or_with_other_columns(photos):
         ([("file", "kind"), ("one", "fish")], "No column .* holds image files"),
         ([("a/1.jpg", "fish"), ("a/3.png", "fish")], "only one class"),
         ([("a/1.jpg", *"abcdefghijklm"), ("a/3.png", "b")], "at most 12 levels"),
-        ([(f"{i}.jpg", str(i), "fish") for i in range(30)], "label of its own.*--levels"),
+        ([(f"{i}.jpg", "fish", str(i)) for i in range(30)], "label of its own.*--levels"),
+        (
+            [("file", "item", "kind"), ("a/1.jpg", "cod", "fish"), ("a/3.png", "eel", "fish")],
+            "'kind' is coarser than 'item'.*--levels",
+        ),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(rows, message, photos):

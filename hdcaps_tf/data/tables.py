@@ -15,6 +15,7 @@ from hdcaps_tf.data.folders import Listing, clean, is_image_name
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 _SEPARATORS = "\t;|,"
 _ROWS_TO_JUDGE_BY = 200
+_NAME_THE_LEVELS = "To choose and order the columns, give their headings as `--levels`, coarse to fine."
 
 Rows: TypeAlias = list[list[str]]
 
@@ -40,11 +41,14 @@ def read_table(table: Path, levels: Sequence[str] | None = None, labelled: bool 
             raise ValueError(f"Row {number} of {table} has a cell under no heading. Quote names with commas.")
         if any(path[[*path, ""].index("") :]):
             raise ValueError(
-                f"Row {number} of {table} skips a level: {path}. Only the last levels may be empty."
+                f"Row {number} of {table} skips a level: {path}. Only the last levels may be empty. "
+                + _NAME_THE_LEVELS
             )
         listing.files.append(locate(row[file_column]))
         listing.labels.append(tuple(filter(None, path)))
     _require_one_spelling(table, set(listing.labels))
+    if not levels:
+        _require_coarse_to_fine(table, set(listing.labels), listing.level_names)
     return listing
 
 
@@ -132,6 +136,16 @@ def _require_one_spelling(table: Path, paths: set[tuple[str, ...]]) -> None:
     for *above, name in sorted({path[: end + 1] for path in paths for end in range(len(path))}):
         if len(name) > 1 and (other := seen.setdefault((*above, name.casefold()), name)) != name:
             raise ValueError(f"{table} has both {other!r} and {name!r}. Spell them alike, or rename one.")
+
+
+def _require_coarse_to_fine(table: Path, paths: set[tuple[str, ...]], names: Sequence[str] | None) -> None:
+    """A column that groups the classes of the one before it, and splits none, is not their next level."""
+    for level in range(1, max(map(len, paths), default=0)):
+        pairs = {path[level - 1 : level + 1] for path in paths if len(path) > level}
+        parents, children = (set(side) for side in zip(*pairs, strict=True))
+        if len(children) < len(parents) == len(pairs):
+            this, before = (repr(names[i]) if names else f"label {i + 1}" for i in (level, level - 1))
+            raise ValueError(f"In {table}, {this} is coarser than {before} before it. {_NAME_THE_LEVELS}")
 
 
 def _locator(folder: Path) -> Callable[[str], Path]:
