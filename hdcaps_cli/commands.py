@@ -50,7 +50,8 @@ def evaluate(**options: Any) -> None:
     )
     print(f"\nExact match on {summary['images']:,} images: {summary['exact_match']:.1%}")
     if right is not None:
-        print(f"Right among the answers at a confidence of {threshold}: {right:.1%}")
+        answered = next(iter(summary["levels"].values()))["answered"]
+        print(f"At a confidence of {threshold}: {answered:.1%} answered, and {right:.1%} of those right")
     if "report" in options:
         print(f"Written to {options['report'] / 'report.html'}")
 

@@ -62,7 +62,7 @@ class Progress(keras.callbacks.Callback):
     def _print_estimate(self, epoch_seconds: float) -> None:
         epochs = self.epochs - self._epoch
         line = f"  estimated time: {duration(epoch_seconds)} an epoch"
-        line += f", {duration(epoch_seconds * epochs)} for this run"
+        line += f", {duration(epoch_seconds * epochs)} left in this run"
         if self.later_epochs:
             line += f", about {duration(epoch_seconds * (epochs + self.later_epochs))} with the runs after it"
         print(self._clear + line, flush=True)

@@ -83,7 +83,13 @@ class Question:
             cells += [np.where(given, named, None), np.where(given, confidences, np.nan)]
         image, rank = np.divmod(np.arange(len(answers.ids)), count)
         ranks = {"path_rank": rank + 1} if self.top_k > 1 else {}
-        return pd.DataFrame({**ranks, **dict(zip(self._columns(), cells, strict=True))}, index=image)
+        table = pd.DataFrame({**ranks, **dict(zip(self._columns(), cells, strict=True))}, index=image)
+        # A path that backs off to a part of a likelier one would say nothing new.
+        news = [
+            (confidences >= self.min_confidence) & ~pd.MultiIndex.from_arrays([image, ids]).duplicated()
+            for ids, confidences in zip(answers.ids.T, answers.confidences.T, strict=True)
+        ]
+        return table[(rank == 0) | np.any(news, axis=0)]
 
     def _columns(self) -> list[str]:
         return [name + end for name in self.tree.level_names for end in ("", "_confidence")]

@@ -275,7 +275,7 @@ class TreeClassifier(DistributedModel):
         Args:
             x: Images as for `predict`; or image files, folders or tables of them.
             min_confidence: Leave empty the levels whose confidence is lower.
-            top_k: Give this many paths an image, with a `path_rank` column.
+            top_k: Give up to this many paths an image, with a `path_rank` column.
             within: A path that every image is known to lie under. Confidences are then given that fact.
             batch_size: By default it follows from the images' size.
 
@@ -291,6 +291,7 @@ class TreeClassifier(DistributedModel):
             )
         if files.names_files(x):
             return inference.classify_files(self, files.list_images(x), question, batch_size)
+        inference.refuse_fractions(self, x)
         return question.table(question.answer(inference.scores(self, x, batch_size), self.confidence_weights))
 
     def get_config(self) -> Config:

@@ -1,5 +1,6 @@
 """The label tree that feeds the model, the losses, the metrics and decoding."""
 
+import difflib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -275,9 +276,11 @@ class LabelTree:
 
     def _ids_of_path(self, path: Path) -> list[int]:
         if path not in self._ids_by_path:
+            known = {"/".join(each): each for each in self._ids_by_path if each}
+            like = difflib.get_close_matches("/".join(map(str, path)), known, 1, cutoff=0)[0]
             raise ValueError(
-                f"Label {path} is outside the tree. Give leaf ids, or paths from the first level down, "
-                f"such as {self.paths[-1][0]}."
+                f"Label {path} is outside the tree, whose paths run from the first level down. "
+                f"The most alike is {known[like]}."
             )
         return self._ids_by_path[path]
 

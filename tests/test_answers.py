@@ -39,6 +39,9 @@ def test_answers_back_off_rank_and_keep_within_a_subtree():
     assert ask(leaves, min_confidence=0.8) == [["gull", 0.9, "", ""]]
     assert ask(leaves, min_confidence=0.95) == [["", "", "", ""]]
     assert ask(leaves, top_k=9)[2:] == [[3, "tern", 0.07, "arctic", 0.07], [4, "a/b", 0.03, "", ""]]
+    assert ask(leaves, top_k=9, min_confidence=0.95) == [[1, "", "", "", ""]]
+    assert [row[0] for row in ask(leaves, top_k=9, min_confidence=0.45)] == [1]
+    assert [row[0] for row in ask([0.9, 0.01, 0.06, 0.03], top_k=9, min_confidence=0.05)] == [1, 2]
     assert ask(leaves, within="tern") == ask(leaves, within=["tern"]) == [["tern", 1, "arctic", 1]]
     assert ask(leaves, within="a/b") == [["a/b", 1, "", ""]]
     assert ask(leaves, within="gull", top_k=3) == [
@@ -49,7 +52,11 @@ def test_answers_back_off_rank_and_keep_within_a_subtree():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"min_confidence": 90}, "0..1"), ({"top_k": 0}, "top_k"), ({"within": "owl"}, "outside the tree")],
+    [
+        ({"min_confidence": 90}, "0..1"),
+        ({"top_k": 0}, "top_k"),
+        ({"within": "Gull"}, "outside the tree.*most alike is ..gull"),
+    ],
 )
 def test_a_bad_question(options, message):
     with pytest.raises(ValueError, match=message):
@@ -128,3 +135,14 @@ def test_calibration_is_saved_and_training_clears_it(tree, tmp_path):
     loaded.compile()
     loaded.fit(x, y, verbose=0)
     assert loaded.calibration is None
+
+
+@pytest.mark.filterwarnings("ignore:The confidences")
+def test_divided_pixels_are_refused_by_a_model_of_bytes(tree):
+    model, (x, _) = Tiny(tree), random_data(tree, 4)
+    model.adapt(x)
+    assert len(model.classify(x.astype("float32"))) == 4
+    with pytest.raises(ValueError, match="without dividing"):
+        model.classify(x / 255)
+    model.adapt(x / 255)
+    assert len(model.classify(x / 255)) == 4

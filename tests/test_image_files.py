@@ -205,3 +205,9 @@ def test_held_out_images_leave_each_class_one_and_have_no_copy(tmp_path):
         held, rest = split.spare(size)
         assert len(held) == expected and len(set(rest.labels)) == 4
         assert set(held.images.ravel()).isdisjoint(rest.images.ravel()) and len(rest) == 26 - expected
+
+
+def test_an_image_without_an_ending_is_found(photos):
+    (photos / "b" / "4.png").rename(photos / "b" / "scan")
+    (photos / "b" / "README").write_text("Two photos.")
+    assert [file.name for file in hd.data.files.list_images(photos / "b")] == ["5.png", "scan"]

@@ -3,8 +3,13 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from PIL import UnidentifiedImageError
+
+from hdcaps_tf.data import decoding
 
 _READABLE = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 # These are found too, so that they are reported as unreadable and not passed over.
@@ -57,5 +62,16 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(folder / entry.name, (*above, real))
-        elif is_image_name(entry.name):
+        elif is_image_name(entry.name) or (
+            "." not in entry.name and entry.is_file() and _starts_as_image(folder / entry.name)
+        ):
             yield folder / entry.name
+
+
+def _starts_as_image(file: Path) -> bool:
+    with suppress(Exception):  # Any other fault is reported when the file is decoded.
+        try:
+            decoding.opened(file).close()
+        except UnidentifiedImageError:
+            return False
+    return True

@@ -92,6 +92,8 @@ def train(
     with Replicas.current().scope():
         model = build(images.tree, images.image_shape, backbone=backbone, pooled=True)
     run = output.with_name(f"{output.name}.run")
+    if say and (done := len(Checkpoint(run).history)):
+        say(f"{run} holds a run to resume, with {done} epoch(s) saved")
     training.train(
         model,
         Dataset(rest, mirror=mirror),
