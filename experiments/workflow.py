@@ -51,13 +51,19 @@ def markdown(runs: Sequence[Config]) -> str:
             [
                 f"{run['head']}, {'frozen' if run['freeze'] else 'fine-tuned'}",
                 "{epochs} at {image_size} pixels".format(**run),
-                number(100 * scores["exact_match"]),
+                " / ".join(number(100 * each["exact_match"]) for each in (scores, scores["paper"])),
                 *by_level,
                 "none" if right is None else number(100 * right),
                 number(100 * levels[-1]["answered"]),
             ]
         )
-    headers = ["Head", "Epochs", "Exact match", "Accuracy by level", "Calibration error by level"]
+    headers = [
+        "Head",
+        "Epochs",
+        "Exact match: path / paper's",
+        "Accuracy by level",
+        "Calibration error by level",
+    ]
     return table(rows, [*headers, "Right at 0.9", "Finest level answered at 0.9"])
 
 
