@@ -84,6 +84,8 @@ class Question:
         image, rank = np.divmod(np.arange(len(answers.ids)), count)
         ranks = {"path_rank": rank + 1} if self.top_k > 1 else {}
         table = pd.DataFrame({**ranks, **dict(zip(self._columns(), cells, strict=True))}, index=image)
+        if count == 1:
+            return table
         # A path that backs off to a part of a likelier one would say nothing new.
         news = [
             (confidences >= self.min_confidence) & ~pd.MultiIndex.from_arrays([image, ids]).duplicated()

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +68,8 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def _starts_as_image(file: Path) -> bool:
-    with suppress(Exception):  # Any other fault is reported when the file is decoded.
-        try:
-            decoding.opened(file).close()
-        except UnidentifiedImageError:
-            return False
+    try:
+        decoding.opened(file).close()
+    except Exception as error:  # Any other fault is reported when the file is decoded.
+        return not isinstance(error, UnidentifiedImageError)
     return True
