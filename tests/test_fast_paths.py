@@ -13,6 +13,7 @@ from experiments.benchmark.plain import PlainCapsules, plain_hd_capsnet
 from hdcaps_tf import device
 from hdcaps_tf.layers import convolution, prepared
 from hdcaps_tf.layers.fourier import Fourier
+from hdcaps_tf.layers.patches import Patches
 from hdcaps_tf.layers.winograd import Axis, Winograd
 
 pytestmark = pytest.mark.both
@@ -94,7 +95,7 @@ def forms(monkeypatch):
     """The class of each transformed convolution that runs, or is traced, during a test."""
     used = []
     monkeypatch.setattr(device, "batched_products_crawl", lambda: False)
-    for form in (Fourier, Winograd):
+    for form in (Fourier, Winograd, Patches):
 
         def spy(*args, form=form, convolve=form.convolve, **kwargs):
             used.append(form)
@@ -115,6 +116,8 @@ def forms(monkeypatch):
         ((16, 7, 7, 64), {"strides": 2}, None, None),
         ((16, 7, 7, 64), {"padding": "valid"}, None, None),
         ((16, 13, 12, 64), {"padding": "valid", "kernel_size": 9, "strides": 2}, Winograd, Winograd),
+        ((2, 13, 15, 64), {"padding": "valid", "kernel_size": 9, "strides": 3}, None, Patches),
+        ((3, 8, 10, 64), {"padding": "valid", "kernel_size": (3, 2), "strides": (2, 3)}, None, Patches),
     ],
 )
 def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng, forms):
@@ -127,24 +130,20 @@ def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng,
 
 
 @pytest.fixture
-def patches(monkeypatch):
-    """Poses as a machine that needs convolutions by patches, and collects their inputs' shapes."""
-    shapes, convolve = [], convolution._convolve_patches
+def crawling(monkeypatch):
+    """Poses as a machine that needs convolutions by patches."""
     monkeypatch.setattr(device, "small_convolutions_crawl", lambda: True)
-    monkeypatch.setattr(
-        convolution, "_convolve_patches", lambda x, k: shapes.append(x.shape) or convolve(x, k)
-    )
-    return shapes
 
 
+@pytest.mark.usefixtures("crawling")
 @pytest.mark.parametrize("shape", [(1, 5, 7, 3), (3, 2, 6, 64)])
-def test_convolution_by_patches(shape, rng, patches):
+def test_convolution_by_patches(shape, rng, forms):
     fast, stock = (cls(8, 3, padding="same") for cls in (hd.layers.TunedConv2D, keras.layers.Conv2D))
     assert_same_layer(fast, stock, rng.normal(size=shape).astype("float32"), rng, TOLERANCE["float32"])
-    assert patches == [shape] * device.on_cpu()
+    assert forms == [Patches] * device.on_cpu()
 
 
-@pytest.mark.usefixtures("patches")
+@pytest.mark.usefixtures("crawling")
 def test_a_single_image_under_any_other_kernel(rng):
     fast, stock = (cls(8, 5, 2) for cls in (hd.layers.TunedConv2D, keras.layers.Conv2D))
     assert_same_layer(fast, stock, rng.normal(size=(1, 9, 7, 3)).astype("float32"), rng, TOLERANCE["float32"])
@@ -161,7 +160,7 @@ def test_fused_batch_normalization(policy, training, trainable, rng):
 
 @pytest.mark.parametrize("policy", TOLERANCE)
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(("input_dim", "dim"), [(8, 16), (16, 8), (6, 6)])
+@pytest.mark.parametrize(("input_dim", "dim"), [(8, 16), (4, 16), (16, 8), (6, 6)])
 def test_routing_by_matrix_products(policy, training, input_dim, dim, rng):
     fast = hd.layers.SecondaryCapsules(5, dim, dtype=policy)
     x = rng.normal(size=(6, 40, input_dim)).astype("float32")
@@ -279,14 +278,14 @@ def test_the_form_follows_the_batch_size_of_each_call(twins, forms):
 
 @pytest.mark.tensorflow
 @pytest.mark.skipif(not device.on_cpu(), reason="a GPU has only the direct form")
-def test_a_single_image_is_recognised_after_other_batch_sizes(twins, patches):
+def test_a_single_image_is_recognised_after_other_batch_sizes(twins, crawling, forms):
     _, build, x, _ = twins
     model = build("float32")
     model.predict(x[:2], verbose=0)
     together = model.predict(x[:3], verbose=0)
-    assert not patches
+    assert Patches not in forms
     np.testing.assert_allclose(model.predict(x[:1], verbose=0), together[:1], atol=1e-5)
-    assert len(patches) == 8
+    assert forms.count(Patches) == 8
 
 
 @pytest.mark.skipif(not device.on_cpu(), reason="weights are prepared only on a CPU")

@@ -103,12 +103,15 @@ class SecondaryCapsules(keras.layers.Layer):
 
     def call(self, inputs: Tensor, return_couplings: bool = False, training: bool = False) -> Tensor:
         kernel = prepared(self)
+        joined = training and not return_couplings and device.fused_kernels()
+        # Element-wise work is slow in bfloat16, so there factoring must more than halve the votes.
+        worth_forming = joined and self.compute_dtype == "bfloat16" and self.dim <= 2 * inputs.shape[-1]
         votes: Votes
-        if self._factored:
+        if self._factored and not worth_forming:
             votes = FactoredVotes(inputs, self._kernel((2, 0, 1, 3)) if kernel is None else kernel)
         elif kernel is not None:
             votes = FormedVotes(form_votes(inputs, kernel, transposed=True))
-        elif training and not return_couplings and device.fused_kernels():
+        elif joined:
             from hdcaps_tf import tf_kernels
 
             return tf_kernels.with_joined_gradient(

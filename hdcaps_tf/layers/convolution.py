@@ -9,6 +9,7 @@ from hdcaps_tf import device, distribute
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers import forms
 from hdcaps_tf.layers.normalization import FusedBatchNormalization
+from hdcaps_tf.layers.patches import Patches
 from hdcaps_tf.layers.prepared import prepared
 from hdcaps_tf.layers.winograd import Winograd
 
@@ -67,7 +68,8 @@ class TunedConv2D(keras.layers.Conv2D):
         small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
         if small and self._exact and forms.is_tunable(self, size) and device.small_convolutions_crawl():
             if forms.is_same_3x3(self):
-                return self._finish(_convolve_patches(inputs, kernel))
+                patches = Patches((3, 3), padding=1)
+                return self._finish(patches.convolve(inputs, patches.spectrum(kernel)))
             if batch_size == 1:
                 return self._finish(self.convolution_op(ops.concatenate([inputs, inputs]), kernel)[:1])
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
@@ -91,16 +93,6 @@ class TunedConv2D(keras.layers.Conv2D):
     @property
     def _exact(self) -> bool:
         return self.compute_dtype != "bfloat16"
-
-
-def _convolve_patches(images: Tensor, kernel: Tensor) -> Tensor:
-    """A 3x3 "same" convolution as one product with the neighbourhood of each pixel."""
-    _, height, width, channels = images.shape
-    x = ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    x = ops.concatenate([x[:, :, i : i + width] for i in range(3)], axis=-1)
-    x = ops.concatenate([x[:, i : i + height] for i in range(3)], axis=-1)
-    y = ops.matmul(ops.reshape(x, (-1, 9 * channels)), ops.reshape(kernel, (9 * channels, -1)))
-    return ops.reshape(y, (-1, height, width, kernel.shape[-1]))
 
 
 def conv_stack(x: Tensor, filters: int, repeats: int, dtype: str, name: str) -> Tensor:

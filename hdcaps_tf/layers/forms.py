@@ -1,4 +1,4 @@
-"""Which form of a convolution is the fastest on a CPU: the direct one, Winograd's or Fourier's."""
+"""Which form of a convolution is the fastest on a CPU: the direct one, Winograd's, Fourier's or patches."""
 
 import math
 from typing import TypeAlias
@@ -8,9 +8,10 @@ import keras
 from hdcaps_tf import device
 from hdcaps_tf.common import Shape
 from hdcaps_tf.layers.fourier import Fourier
+from hdcaps_tf.layers.patches import Patches
 from hdcaps_tf.layers.winograd import Axis, Winograd
 
-Form: TypeAlias = Fourier | Winograd
+Form: TypeAlias = Fourier | Winograd | Patches
 
 # A transformed convolution pays where the channels are many for the size of the map, and the batch holds
 # enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.
@@ -49,13 +50,15 @@ def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, trai
         # batch, so that an image scores the same alone and among others.
         batch_size = None
     rows = batch_size or _LARGE_BATCH
-    return _for_3x3(layer, size, rows, training) if is_same_3x3(layer) else _for_wide(layer, size, rows)
+    if is_same_3x3(layer):
+        return _for_3x3(layer, size, rows, training)
+    return _for_wide(layer, size, rows) or (_for_strided(layer) if training else None)
 
 
 def _for_3x3(layer: keras.layers.Conv2D, size: Shape, rows: int, training: bool) -> Form | None:
     (channels, filters), exact = layer.kernel.shape[2:], layer.compute_dtype == "float32"
     small = math.prod(size) <= _MAX_FOURIER_PIXELS
-    usable: list[Form] = [Fourier(size[0], size[1], transposed=not training)] if small else []
+    usable: list[Fourier | Winograd] = [Fourier(size[0], size[1], transposed=not training)] if small else []
     # Per pixel, its transforms grow with the map's side. In training each serves more products.
     if exact and max(size) <= (channels + filters) / (2 if training else 4):
         usable.append(Winograd(*map(Axis, size)))
@@ -82,6 +85,12 @@ def _for_wide(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None
     if form is None or form.products * math.prod(layer.kernel.shape[2:]) > _MAX_WIDE_SPECTRUM:
         return None
     return form if rows * form.rows_per_image >= _MIN_BATCH else None
+
+
+def _for_strided(layer: keras.layers.Conv2D) -> Form | None:
+    """In bfloat16, oneDNN takes five times as long for a strided layer's filter gradient as for the layer."""
+    slow = layer.compute_dtype == "bfloat16" and layer.padding == "valid" and min(layer.strides) > 1
+    return Patches(layer.kernel_size, layer.strides) if slow else None
 
 
 def _wide(layer: keras.layers.Conv2D, size: Shape) -> Winograd | None:
