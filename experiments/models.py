@@ -55,7 +55,7 @@ class Paper:
         citation: Its authors and year.
         models: Its rows, by name.
         columns: The scores that it prints, with their headings.
-        flat: Whether its models see only the leaves of a label tree.
+        flat: Whether it knows only the leaves. A flat `Model` of another paper is also scored above them.
     """
 
     key: str

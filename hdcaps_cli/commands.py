@@ -40,7 +40,7 @@ def evaluate(**options: Any) -> None:
         [name, *(f"{level[key]:.1%}" for key in ("accuracy", "calibration_error", "answered"))]
         for name, level in summary["levels"].items()
     ]
-    threshold, right = summary["min_confidence"], summary["answers_right"]
+    threshold, answered, right = (summary[key] for key in ("min_confidence", "answered", "answers_right"))
     print(
         tabulate(
             rows,
@@ -50,7 +50,6 @@ def evaluate(**options: Any) -> None:
     )
     print(f"\nExact match on {summary['images']:,} images: {summary['exact_match']:.1%}")
     if right is not None:
-        answered = next(iter(summary["levels"].values()))["answered"]
         print(f"At a confidence of {threshold}: {answered:.1%} answered, and {right:.1%} of those right")
     if "report" in options:
         print(f"Written to {options['report'] / 'report.html'}")

@@ -120,7 +120,8 @@ def quality(tree: LabelTree, true: np.ndarray, answers: Answers, min_confidence:
 
     Returns:
         `exact_match`; by level the `accuracy`, the expected `calibration_error` and the share `answered`
-        at `min_confidence`; and `answers_right`, the share of those answers that are right as far as they go.
+        at `min_confidence`; the share `answered` at any depth; and `answers_right`, the share of those
+        answers that are right as far as they go.
     """
     known, right, sure = true >= 0, true == answers.ids, answers.confidences >= min_confidence
     levels = {}
@@ -137,6 +138,7 @@ def quality(tree: LabelTree, true: np.ndarray, answers: Answers, min_confidence:
     return {
         "exact_match": float((right | ~known).all(axis=1).mean()),
         "min_confidence": min_confidence,
+        "answered": len(sound) / len(true),
         "answers_right": float(sound.mean()) if len(sound) else None,
         "levels": levels,
     }

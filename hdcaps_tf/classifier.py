@@ -174,8 +174,7 @@ class TreeClassifier(DistributedModel):
         if not self.scaling.adapted:
             images, data = feed.leading_images(data)
             self.adapt(images)
-        if class_weight:
-            data = feed.map_batches(data, targets.class_weigher(self.tree, class_weight))
+        data = self._weighed(data, class_weight)
         if validation_data is not None:
             size = kwargs.get("validation_batch_size") or batch_size
             validation_data = feed.in_batches(validation_data, size)
@@ -201,9 +200,7 @@ class TreeClassifier(DistributedModel):
         return_dict: bool = False,
     ) -> Any:
         """As in Keras, with the labels and `class_weight` of `fit`. Call `adapt` first."""
-        batch = self._checked(x, y, sample_weight, labelled=True)
-        if class_weight:
-            batch = feed.map_batches(batch, targets.class_weigher(self.tree, class_weight))
+        batch = self._weighed(self._checked(x, y, sample_weight, labelled=True), class_weight)
         self.calibration = None
         return super().train_on_batch(*batch, return_dict=return_dict)
 
@@ -291,7 +288,6 @@ class TreeClassifier(DistributedModel):
             )
         if files.names_files(x):
             return inference.classify_files(self, files.list_images(x), question, batch_size)
-        inference.refuse_fractions(self, x)
         return question.table(question.answer(inference.scores(self, x, batch_size), self.confidence_weights))
 
     def get_config(self) -> Config:
@@ -320,4 +316,12 @@ class TreeClassifier(DistributedModel):
         return model
 
     def _checked(self, x: Any, y: Any = None, sample_weight: Any = None, labelled: bool = False) -> Any:
-        return feed.check(self.tree, self.input_shape[1:], x, y, sample_weight, labelled)
+        data = feed.check(self.tree, self.input_shape[1:], x, y, sample_weight, labelled)
+        if isinstance(data, feed.Arrays):
+            self.scaling.refuse_fractions(data.x)
+        return data
+
+    def _weighed(self, data: Any, class_weight: dict[int, float] | None) -> Any:
+        return (
+            feed.map_batches(data, targets.class_weigher(self.tree, class_weight)) if class_weight else data
+        )

@@ -38,36 +38,13 @@ def scores(model: TreeClassifier, x: Any, batch_size: int | None = None) -> np.n
     )
 
 
-def require_bytes(model: TreeClassifier) -> None:
-    """Raise unless the model expects pixels in 0..255, as files have them."""
-    if not 2 < (bright := _bright_pixel(model)) < 512:
-        raise ValueError(
-            f"The model was trained on pixels of about {bright:.3g}, and image files give 0..255. "
-            "Pass arrays in the range that it was trained on."
-        )
-
-
-def refuse_fractions(model: TreeClassifier, x: Any) -> None:
-    """Raise for pixels in 0..1 or -1..1 if the model would take them all for black."""
-    fractions = isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.size and 0 < x.max() <= 1
-    if fractions and model.scaling.adapted and (bright := _bright_pixel(model)) > 2:
-        raise ValueError(
-            f"No pixel is above 1, and the model was trained on pixels of about {bright:.3g}. "
-            "Pass them in that range, such as 0..255, without dividing."
-        )
-
-
-def _bright_pixel(model: TreeClassifier) -> float:
-    return float(model.scaling.offset.numpy() + model.scaling.divisor.numpy())
-
-
 def classify_files(
     model: TreeClassifier, files: Sequence[Path], question: Question, batch_size: int | None = None
 ) -> pd.DataFrame:
     """The answers under a `file` column. If any file is unreadable, an `error` column says why."""
     import pandas as pd
 
-    require_bytes(model)
+    model.scaling.require_bytes()
     table = pd.concat(_tables(model, files, question, batch_size))
     return table if table["error"].notna().any() else table.drop(columns="error")
 

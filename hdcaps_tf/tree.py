@@ -235,11 +235,10 @@ class LabelTree:
 
         A level whose scores are all zero is unknown, and leaves the choice to the others.
         """
-        levels = self.split(np.asarray(scores))
-        first, *rest = (level + ~level.any(axis=-1, keepdims=True) for level in levels)
-        product = first.astype("float64")
-        for level, parents in zip(rest, self.parents, strict=True):
-            product = product[..., parents] * level
+        product = np.ones(1)
+        for level, parents in zip(self.split(np.asarray(scores)), ([0], *self.parents), strict=True):
+            # Indexing would give a column-major result, over which the product and `argmax` crawl.
+            product = product.take(parents, axis=-1) * (level + ~level.any(axis=-1, keepdims=True))
         if np.isnan(product).any():
             raise ValueError("The scores contain NaN, so they have no best path. Check the images and model.")
         return self.ancestors[product.argmax(axis=-1)]

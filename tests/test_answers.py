@@ -1,11 +1,14 @@
 """Confidences, calibration and `classify`."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
 from helpers import Tiny, random_data, trees
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from sklearn.calibration import calibration_curve
 
 import hdcaps_tf as hd
@@ -117,6 +120,7 @@ def test_quality_against_scikit_learn(rng):
     expected = np.histogram(confidences, 15, (0, 1))[0] @ np.abs(accuracy - confidence) / 500
     assert found["levels"]["label"]["calibration_error"] == pytest.approx(expected)
     assert found["answers_right"] == right[confidences >= 0.8].mean()
+    assert found["answered"] == (confidences >= 0.8).mean()
 
 
 @pytest.mark.both
@@ -139,10 +143,21 @@ def test_calibration_is_saved_and_training_clears_it(tree, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The confidences")
 def test_divided_pixels_are_refused_by_a_model_of_bytes(tree):
-    model, (x, _) = Tiny(tree), random_data(tree, 4)
+    model, (x, y) = Tiny(tree), random_data(tree, 4)
     model.adapt(x)
+    model.compile()
     assert len(model.classify(x.astype("float32"))) == 4
-    with pytest.raises(ValueError, match="without dividing"):
-        model.classify(x / 255)
+    for call in (model.classify, model.predict, partial(model.evaluate, y=y), partial(model.fit, y=y)):
+        with pytest.raises(ValueError, match="without dividing"):
+            call(x / 255)
     model.adapt(x / 255)
     assert len(model.classify(x / 255)) == 4
+
+
+@pytest.mark.filterwarnings("ignore:The confidences")
+def test_pillow_images_count_as_arrays(tree):
+    model, (x, _) = Tiny(tree), random_data(tree, 2)
+    pictures = [Image.fromarray(image[..., 0]) for image in x]
+    assert model.classify(pictures).equals(model.classify(x))
+    with pytest.raises(ValueError, match="Add a batch axis"):
+        model.classify(pictures[0])

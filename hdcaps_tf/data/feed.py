@@ -183,7 +183,7 @@ class _MappedPyDataset(keras.utils.PyDataset):
 
 
 def _in_memory(x: Any) -> bool:
-    return isinstance(x, list | tuple) or hasattr(x, "__array__")
+    return isinstance(x, list | tuple) or hasattr(x, "__array__") or hasattr(x, "__array_interface__")
 
 
 def _check_shape(found: Shape, expected: Shape) -> None:

@@ -65,6 +65,26 @@ class PixelScaling(keras.layers.Layer):
         self.divisor.assign(divisor)
         self._adapted.assign(1.0)
 
+    def require_bytes(self) -> None:
+        """Raise unless it expects pixels in 0..255, as files have them."""
+        if not 2 < self._bright < 512:
+            raise ValueError(
+                f"The model was trained on pixels of about {self._bright:.3g}, and image files give 0..255. "
+                "Pass arrays in the range that it was trained on."
+            )
+
+    def refuse_fractions(self, images: np.ndarray) -> None:
+        """Raise for pixels in 0..1 or -1..1 if it would take them all for black."""
+        if images.dtype.kind == "f" and 0 < images.max() <= 1 and self.adapted and self._bright > 2:
+            raise ValueError(
+                f"No pixel is above 1, and the model was trained on pixels of about {self._bright:.3g}. "
+                "Pass them in that range, such as 0..255, without dividing."
+            )
+
+    @property
+    def _bright(self) -> float:
+        return float(self.offset.numpy() + self.divisor.numpy())
+
     def call(self, images: Tensor) -> Tensor:
         pixels = (ops.cast(images, "float32") - self.offset) / self.divisor
         if device.fused_kernels():

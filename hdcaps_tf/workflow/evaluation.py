@@ -35,7 +35,7 @@ def evaluate(
     """
     listing, model = files.read_labels(source, levels), models.load(model)
     question = answers.Question(model.tree, min_confidence)
-    inference.require_bytes(model)
+    model.scaling.require_bytes()
     if report is not None:
         report = Path(report).expanduser()
         report.mkdir(parents=True, exist_ok=True)
