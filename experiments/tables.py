@@ -30,6 +30,10 @@ def make(program: str, options: Namespace, paper: Paper = HD) -> None:
         data = _load(options)
         runs = plan(options, data.flat() if paper.flat else data, paper)
         sheet = from_results(run_all(runs, options, options.output), paper)
+        if data.tree.sizes != (whole := hd.datasets.info(options.dataset).tree.sizes):
+            found, printed = ("/".join(map(str, sizes)) for sizes in (data.tree.sizes, whole))
+            note = f"Our label files have {found} classes, and the published rows {printed}."
+            sheet = replace(sheet, caption=f"{sheet.caption} {note}")
     sheet.publish(options.output / f"{program}_{options.dataset}")
 
 

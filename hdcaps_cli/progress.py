@@ -33,11 +33,15 @@ class Progress(keras.callbacks.Callback):
         super().__init__()
         self.epochs, self.later_epochs, self.shown = epochs, later_epochs, shown
         self._step_seconds: list[float] = []
-        self._updated = 0.0
+        self._updated, self._finished = 0.0, ""
         self._clear = "\r\033[K" if sys.stdout.isatty() else ""
 
     def on_epoch_begin(self, epoch: int, logs: Config | None = None) -> None:
         self._epoch = epoch
+        self._print_finished()
+
+    def on_train_end(self, logs: Config | None = None) -> None:
+        self._print_finished()
 
     def on_train_batch_begin(self, batch: int, logs: Config | None = None) -> None:
         self._began = time.perf_counter()
@@ -57,7 +61,12 @@ class Progress(keras.callbacks.Callback):
         logs = logs or {}
         scores = (f"{key.replace('_', ' ', 1)} {100 * logs[key]:.2f}" for key in self.shown if key in logs)
         line = ", ".join([f"  epoch {epoch + 1}/{self.epochs}: loss {logs['loss']:.4f}", *scores])
-        print(f"{self._clear}{line} ({duration(logs['seconds'])})", flush=True)
+        # Held back until the checkpoint is saved, so that Ctrl-C never loses an epoch that was shown.
+        self._finished = f"{self._clear}{line} ({duration(logs['seconds'])})\n"
+
+    def _print_finished(self) -> None:
+        print(self._finished, end="", flush=True)
+        self._finished = ""
 
     def _print_estimate(self, epoch_seconds: float) -> None:
         epochs = self.epochs - self._epoch

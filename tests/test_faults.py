@@ -73,6 +73,7 @@ def test_ctrl_c_then_kill_9_while_writing_resume_to_the_unbroken_result(table, t
     interrupted = stopped_by(signal.SIGINT)
     assert interrupted.returncode == 130 and "Traceback" not in interrupted.stderr
     assert "Repeat the command to resume" in interrupted.stderr
+    assert "epoch 1/3" in interrupted.stdout and "epoch 2/3" not in interrupted.stdout
     assert stopped_by(signal.SIGKILL).returncode == -9
     (folder,) = (tmp_path / "broken/runs").iterdir()
     assert len(list(folder.glob("*.keras"))) == 2 and len(Checkpoint(folder).history) == 1

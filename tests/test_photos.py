@@ -134,6 +134,16 @@ def test_quick_table2_gives_each_row_its_image_size_and_recipe(tmp_path, monkeyp
     assert pd.read_csv(tmp_path / "out" / "table2_marine.csv")["published_params_millions"].tolist() == [
         52.81
     ]
+    assert (
+        "have 2/2/3 classes, and the published rows 2/10/38"
+        in (tmp_path / "out/table2_marine.md").read_text()
+    )
+
+
+def test_a_marine_table_with_other_columns_is_told_which_it_needs(tmp_path):
+    (tmp_path / "train_labels_comb.csv").write_text("filename,label_level_0\n0.jpg,Biota\n")
+    with pytest.raises(ValueError, match=r"no column fname\. It needs fname, label_level_0, label_level_1"):
+        hd.datasets.load("marine", tmp_path)
 
 
 @pytest.mark.parametrize("name", ["cub", "cars"])

@@ -38,7 +38,7 @@ def convergence() -> str:
             curves, lambda curve, aim=aim: str(first_epoch_at(curve, aim) or f"not in {len(curve)}")
         )
         rows.append([hd.datasets.info(dataset).title, source, number(aim), *cells])
-    return table(rows, ["Data set", "Source", "First epoch at", *VARIANTS.values()])
+    return table(rows, ["Data set", "Source", "Accuracy to reach", *VARIANTS.values()])
 
 
 def _curves(score: str) -> Iterator[tuple[str, str, list[pd.Series]]]:

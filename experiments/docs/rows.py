@@ -30,7 +30,11 @@ def le_rows() -> str:
     titles = {name: hd.datasets.info(name).title for name in ("fmnist", "cifar10", "svhn")}
     for model in LE.models.values():
         lines.append(
-            [model.title, "published", *(number(printed[t, model.title]) or "none" for t in titles.values())]
+            [
+                model.title,
+                "published",
+                *(number(printed[t, model.title]) or "not published" for t in titles.values()),
+            ]
         )
         runs = [run for dataset in titles for run in _runs(LE, dataset, model)]
         for budget in sorted({results.budget(run) for run in runs}, key=len):

@@ -13,6 +13,7 @@ from hdcaps_tf.tree import LabelTree
 
 _TABLES = ("train_labels_comb.csv", "test_labels_comb.csv")
 _LEVELS = [f"label_level_{level}" for level in range(3)]
+_COLUMNS = ["fname", *_LEVELS]
 
 
 def _read(folder: Path) -> photos.Listing | None:
@@ -27,8 +28,10 @@ def _read(folder: Path) -> photos.Listing | None:
             table = pd.read_csv(
                 path, sep=None, engine="python", dtype=str, keep_default_na=False, encoding="utf-8-sig"
             )
-            table = table.rename(columns=lambda name: name.strip().lower())[["fname", *_LEVELS]]
-            tables.append(table[table["fname"] != ""])
+        table = table.rename(columns=lambda name: name.strip().lower())
+        if absent := [name for name in _COLUMNS if name not in table]:
+            raise ValueError(f"{path} has no column {absent[0]}. It needs {', '.join(_COLUMNS)}.")
+        tables.append(table.loc[table["fname"] != "", _COLUMNS])
     tree = LabelTree.from_paths(sorted({tuple(row) for table in tables for row in table[_LEVELS].values}))
     leaves = {path: leaf for leaf, path in enumerate(tree.paths[-1])}
     images = photos.inside(folder, "marine_images", "marine_images")

@@ -48,15 +48,18 @@ class PhotoSource(Source):
         folder = Path(data_dir).expanduser()
         listing = self.read(folder)
         if listing is None:
-            raise self.not_found(f"{self.title} is not in {folder}.")
+            raise self.not_found(self.absent_from(folder))
         present = [[photo for photo in photos if photo[0].is_file()] for photos in listing[:2]]
         found = sum(map(len, present))
         if not partial and found < self.count:
             absent = next((path for path, _ in [*listing.train, *listing.test] if not path.is_file()), None)
-            lacking = f"{absent} is the first that is missing" if absent else "the label files name no more"
-            raise self.not_found(
-                f"{folder} has {found:,} of the {self.count:,} labelled photos of {self.title}; {lacking}. "
-                "`--quick`, or `partial=True`, takes those that are there."
+            lacking = (
+                f"{absent} is the first that is missing" if absent else "its label files list only these"
+            )
+            raise FileNotFoundError(
+                f"The folder {folder} has {found:,} of the {self.count:,} labelled photos of {self.title}; "
+                f"{lacking}. Get the rest from {self.url}, or take those that are there with `--quick` or "
+                "`partial=True`."
             )
         if len(present[0]) < 2:
             raise self.not_found(f"{folder} has too few training photos of {self.title}.")

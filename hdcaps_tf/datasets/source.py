@@ -55,13 +55,17 @@ class Source:
         """Read `data_dir` if it is given, and the other sources if it is not."""
         if data_dir is not None:
             folder = Path(data_dir).expanduser()
-            splits, problem = self.read(folder), f"{self.title} is not in {folder}."
+            splits, problem = self.read(folder), self.absent_from(folder)
         else:
             splits = (self.package and self.read(self.package[1])) or self._from_tfds()
             problem = f"{self.title} is not on this machine, and tensorflow-datasets cannot download it."
         if splits is None:
             raise self.not_found(problem)
         return self.dataset(splits)
+
+    def absent_from(self, folder: Path) -> str:
+        """The sentence for a folder that lacks the files."""
+        return f"{self.title} is not in {folder}{'' if folder.is_dir() else ', which is no folder'}."
 
     def not_found(self, problem: str) -> FileNotFoundError:
         """An error that goes on to say what to get, and where."""
