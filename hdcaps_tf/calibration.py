@@ -14,7 +14,7 @@ from hdcaps_tf.losses import LevelCrossEntropy
 from hdcaps_tf.tree import LabelTree
 
 _TINY = 1e-12
-_MAX_VALUES = 200_000_000
+_MAX_ROWS, _MAX_VALUES = 20_000, 200_000_000
 _PULL_TO_START = 0.02
 
 
@@ -56,17 +56,21 @@ def fit_weights(tree: LabelTree, scores: np.ndarray, ids: np.ndarray, start: np.
     labelled = np.flatnonzero(ids[:, 0] >= 0)
     if not len(labelled):
         raise ValueError("No image has a label, so there is nothing to calibrate on.")
-    rows = labelled[:: 1 + len(labelled) * tree.num_leaves * start.size // _MAX_VALUES]
+    rows = labelled[:: 1 + len(labelled) // min(_MAX_ROWS, _MAX_VALUES // (tree.num_leaves * start.size))]
     terms = np.stack([ops.convert_to_numpy(term) for term in _terms(tree, scores[rows])], axis=-1)
     deepest = (ids[rows] >= 0).sum(axis=1) - 1
     allowed = tree.ancestors.T[deepest] == ids[rows, deepest][:, None]
     doubt, mean_terms = 1 / (len(rows) + 2), terms.mean(axis=1).sum(axis=0)
 
+    def normalised(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-sum-exp and the softmax of each row, from one pass of `exp`."""
+        shares = special.softmax(logits, axis=1)
+        return logits.max(axis=1) - np.log(shares.max(axis=1)), shares
+
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = (terms @ weights.astype("float32")).astype("float64")
-        own = np.where(allowed, logits, -np.inf)
-        total, label = (special.logsumexp(each, axis=1, keepdims=True) for each in (logits, own))
-        slopes = np.exp(logits - total) - (1 - doubt) * np.exp(own - label)
+        (total, shares), (label, own_shares) = map(normalised, (logits, np.where(allowed, logits, -np.inf)))
+        slopes = shares - (1 - doubt) * own_shares
         gap = weights - start.ravel()
         value = total.sum() - (1 - doubt) * label.sum() - doubt * logits.mean(axis=1).sum()
         gradient = np.tensordot(slopes.astype("float32"), terms, 2) - doubt * mean_terms

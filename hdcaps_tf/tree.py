@@ -236,7 +236,9 @@ class LabelTree:
         A level whose scores are all zero is unknown, and leaves the choice to the others.
         """
         product = np.ones(1)
-        for level, parents in zip(self.split(np.asarray(scores)), ([0], *self.parents), strict=True):
+        for level, parents in zip(
+            self.split(np.asarray(scores)), (np.zeros(1, int), *self.parents), strict=True
+        ):
             # Indexing would give a column-major result, over which the product and `argmax` crawl.
             product = product.take(parents, axis=-1) * (level + ~level.any(axis=-1, keepdims=True))
         if np.isnan(product).any():
