@@ -114,10 +114,11 @@ def forms(monkeypatch):
         ((8, 11, 17, 64), {}, Winograd, None),
         ((4, 7, 7, 64), {}, None, None),
         ((16, 7, 7, 64), {"strides": 2}, None, None),
-        ((16, 7, 7, 64), {"padding": "valid"}, None, None),
+        ((16, 7, 7, 64), {"padding": "valid"}, Winograd, None),
+        ((8, 12, 19, 64), {"padding": "valid"}, Winograd, None),
         ((16, 13, 12, 64), {"padding": "valid", "kernel_size": 9, "strides": 2}, Winograd, Winograd),
-        ((2, 13, 15, 64), {"padding": "valid", "kernel_size": 9, "strides": 3}, None, Patches),
-        ((3, 8, 10, 64), {"padding": "valid", "kernel_size": (3, 2), "strides": (2, 3)}, None, Patches),
+        ((2, 13, 15, 64), {"padding": "valid", "kernel_size": 9, "strides": 3}, Patches, Patches),
+        ((3, 8, 10, 64), {"padding": "valid", "kernel_size": (3, 2), "strides": (2, 3)}, Patches, Patches),
     ],
 )
 def test_tuned_convolution(policy, shape, options, in_float32, in_bfloat16, rng, forms):

@@ -22,6 +22,7 @@ _MAX_FOURIER_PIXELS = 81
 _MAX_SPECTRUM = 32_000_000
 _MAX_BFLOAT16_PREDICTION_SPECTRUM = 16_000_000
 _MAX_WIDE_SPECTRUM = 40_000_000
+_MAX_PATCH_VALUES = 50_000_000
 # With more taps a stride a tile loses too many digits, and with fewer it saves too little.
 _WIDE_TAPS_PER_STRIDE = range(3, 6)
 
@@ -50,18 +51,19 @@ def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, trai
         # batch, so that an image scores the same alone and among others.
         batch_size = None
     rows = batch_size or _LARGE_BATCH
-    if is_same_3x3(layer):
+    if (layer.kernel_size, layer.strides) == ((3, 3), (1, 1)):
         return _for_3x3(layer, size, rows, training)
-    return _for_wide(layer, size, rows) or (_for_strided(layer) if training else None)
+    return _for_wide(layer, size, rows) or (_for_strided(layer, size, rows) if training else None)
 
 
 def _for_3x3(layer: keras.layers.Conv2D, size: Shape, rows: int, training: bool) -> Form | None:
     (channels, filters), exact = layer.kernel.shape[2:], layer.compute_dtype == "float32"
-    small = math.prod(size) <= _MAX_FOURIER_PIXELS
+    padded = layer.padding == "same"
+    small = padded and math.prod(size) <= _MAX_FOURIER_PIXELS
     usable: list[Fourier | Winograd] = [Fourier(size[0], size[1], transposed=not training)] if small else []
     # Per pixel, its transforms grow with the map's side. In training each serves more products.
     if exact and max(size) <= (channels + filters) / (2 if training else 4):
-        usable.append(Winograd(*map(Axis, size)))
+        usable.append(Winograd(*(Axis(side, padding=int(padded)) for side in size)))
     best = min(usable, key=lambda form: form.products, default=None)
     limit = _MAX_SPECTRUM if training or exact else _MAX_BFLOAT16_PREDICTION_SPECTRUM
     if best is None or best.products * channels * filters > limit:
@@ -87,10 +89,12 @@ def _for_wide(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None
     return form if rows * form.rows_per_image >= _MIN_BATCH else None
 
 
-def _for_strided(layer: keras.layers.Conv2D) -> Form | None:
-    """In bfloat16, oneDNN takes five times as long for a strided layer's filter gradient as for the layer."""
-    slow = layer.compute_dtype == "bfloat16" and layer.padding == "valid" and min(layer.strides) > 1
-    return Patches(layer.kernel_size, layer.strides) if slow else None
+def _for_strided(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None:
+    """oneDNN's gradients of a strided convolution take several times as long as their products."""
+    if layer.padding != "valid" or min(layer.strides) == 1:
+        return None
+    values = rows * math.prod(size) / math.prod(layer.strides) * math.prod(layer.kernel.shape[:3])
+    return Patches(layer.kernel_size, layer.strides) if values <= _MAX_PATCH_VALUES else None
 
 
 def _wide(layer: keras.layers.Conv2D, size: Shape) -> Winograd | None:
