@@ -54,7 +54,7 @@ class Backbone:
     digest: str = ""
 
     @classmethod
-    def of(cls, backbone: Any, frozen: bool = False) -> "Backbone":
+    def of(cls, backbone: Any, frozen: bool = False) -> Backbone:
         """The backbone of a keras-hub preset or a Keras model, with its scaling if that is known."""
         if isinstance(backbone, dict):
             backbone = cls(

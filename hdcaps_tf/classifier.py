@@ -1,5 +1,7 @@
 """What every image classifier over a label tree shares: defaults, input checks and saved state."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -266,7 +268,7 @@ class TreeClassifier(DistributedModel):
         top_k: int = 1,
         within: str | Sequence[str] = (),
         batch_size: int | None = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """The likeliest real path of each image, with a confidence per level that never rises with depth.
 
         Args:
@@ -304,7 +306,7 @@ class TreeClassifier(DistributedModel):
         }
 
     @classmethod
-    def from_config(cls, config: Config) -> "TreeClassifier":
+    def from_config(cls, config: Config) -> TreeClassifier:
         config = dict(config)
         require_known_version("This model", config.pop("format_version", 1), FORMAT_VERSION)
         frozen, weights = config.pop("frozen"), config.pop("calibration", None)

@@ -4,21 +4,19 @@ import importlib
 import math
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import keras
 import numpy as np
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 """A tensor of the active Keras backend, or anything that converts to one."""
 
-Shape: TypeAlias = tuple[Any, ...]
-Config: TypeAlias = dict[str, Any]
-
-T = TypeVar("T")
+type Shape = tuple[Any, ...]
+type Config = dict[str, Any]
 
 
-def serializable(cls: type[T]) -> type[T]:
+def serializable[T](cls: type[T]) -> type[T]:
     """Register a class so that `keras.saving.load_model` finds it."""
     return keras.saving.register_keras_serializable(package="hdcaps_tf")(cls)
 
@@ -72,7 +70,7 @@ def from_zero(name: str, value: Any, below: float = math.inf) -> float:
     return float(value)
 
 
-def look_up(kind: str, name: str, choices: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: str, choices: Mapping[str, T]) -> T:
     """Return `choices[name]`, or raise an error that lists the valid names."""
     if name not in choices:
         raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")

@@ -29,7 +29,7 @@ class Replicas:
         cls._started = look_up("strategy", name, {"mirrored": _mirrored, "multi-worker": _multi_worker})()
 
     @classmethod
-    def current(cls) -> "Replicas":
+    def current(cls) -> Replicas:
         """Those of the scope that is open, or else of the strategy that was started."""
         return cls(_open_strategy() or cls._started)
 
@@ -109,7 +109,7 @@ class DistributedModel(keras.Model):
         return share + ops.stop_gradient(context.all_reduce("MEAN", share) - share)
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        # Keras 3.15 and 3.16 build from the mean of the replicas' first batches. That fails across workers,
+        # Keras 3.16 builds from the mean of the replicas' first batches. That fails across workers,
         # and where the batches differ in size. No public method comes between `fit` and that step.
         if self.replicas.count > 1 and iterator is not None:
             batch = next(next(iter(iterator))[-1])

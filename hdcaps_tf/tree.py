@@ -4,14 +4,14 @@ import difflib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hdcaps_tf.common import Config, Tensor, positive_int
 
-Path: TypeAlias = tuple[str, ...]
+type Path = tuple[str, ...]
 
 _LEVEL_NAMES = {1: ("label",), 2: ("coarse", "fine"), 3: ("coarse", "medium", "fine")}
 _METRIC_NAMES = ("mAP", "hP", "hR", "hF1", "consistency", "exact_match")
@@ -50,7 +50,7 @@ class LabelTree:
     @classmethod
     def from_paths(
         cls, paths: Iterable[Sequence[Any]], level_names: Sequence[str] | None = None
-    ) -> "LabelTree":
+    ) -> LabelTree:
         """Build a tree from paths of names, such as `("clothes", "tops", "shirt")`.
 
         Ids follow the order of first appearance, so with one path per class, path `i` is leaf `i`.
@@ -81,7 +81,7 @@ class LabelTree:
         parents: Sequence[ArrayLike],
         level_names: Sequence[str] | None = None,
         names: Sequence[Sequence[str]] | None = None,
-    ) -> "LabelTree":
+    ) -> LabelTree:
         """Build a tree that keeps your ids: `parents[k][i]` is the parent of node `i` of level `k + 1`.
 
         Nodes are named by their ids unless `names` gives one list of names per level.
@@ -93,7 +93,7 @@ class LabelTree:
         return cls(names or [[str(i) for i in range(size)] for size in sizes], ids, level_names)
 
     @classmethod
-    def from_ids(cls, ids: ArrayLike, level_names: Sequence[str] | None = None) -> "LabelTree":
+    def from_ids(cls, ids: ArrayLike, level_names: Sequence[str] | None = None) -> LabelTree:
         """Build a tree that keeps your ids, from labels of shape `(samples, levels)`."""
         table = np.asarray(ids)
         if table.ndim != 2 or table.size == 0 or table.dtype.kind not in "iu":
@@ -114,7 +114,7 @@ class LabelTree:
         return cls.from_parents(parents, titles) if parents else cls.flat(table.max() + 1, titles[0])
 
     @classmethod
-    def flat(cls, classes: int | Sequence[str], level_name: str = "label") -> "LabelTree":
+    def flat(cls, classes: int | Sequence[str], level_name: str = "label") -> LabelTree:
         """Build a tree of one level from a class count or from class names."""
         if isinstance(classes, str):
             raise ValueError(f"Give a class count or a list of names, not the one string {classes!r}.")
@@ -158,11 +158,11 @@ class LabelTree:
             levels.append(tuple(p if n is None else (*p, n) for p, n in zip(above, names, strict=True)))
         return tuple(levels)
 
-    def top(self, depth: int) -> "LabelTree":
+    def top(self, depth: int) -> LabelTree:
         """The tree of the first `depth` levels, with the same ids."""
         return LabelTree(self.names[:depth], self.parents[: depth - 1], self.level_names[:depth])
 
-    def require_same_ids(self, other: "LabelTree", owner: str, other_owner: str) -> None:
+    def require_same_ids(self, other: LabelTree, owner: str, other_owner: str) -> None:
         """Raise unless an id means the same in both trees. Classes may be renamed, but not reordered."""
         ours, theirs = self.paths[-1], other.paths[-1]
         if self.sizes != other.sizes:
@@ -254,7 +254,7 @@ class LabelTree:
         }
 
     @classmethod
-    def from_config(cls, config: Config) -> "LabelTree":
+    def from_config(cls, config: Config) -> LabelTree:
         """The inverse of `get_config`."""
         return cls(**config)
 

@@ -72,7 +72,7 @@ class DecodingClassifier(hd.TreeClassifier):
     def get_config(self) -> Config:
         return {**super().get_config(), "reconstruction_weight": self.reconstruction_weight}
 
-    def _lengths(self) -> list["_KeepingLength"]:
+    def _lengths(self) -> list[_KeepingLength]:
         return [self.get_layer(f"lengths{level}") for level in range(1, self.tree.depth + 1)]
 
 

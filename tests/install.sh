@@ -7,7 +7,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-oldest() { sed -n "s/^ *$1>=\([0-9.]*\)$/$1~=\1.0/p" "$project/setup.cfg"; }
+oldest() { sed -n "s/^ *$1>=\([0-9.]*\)$/$1==\1.0/p" "$project/setup.cfg"; }
 
 # A command must succeed and write nothing to standard error.
 quietly() {

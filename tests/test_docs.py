@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from experiments import docs
+from experiments.docs import blocks
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,10 +22,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), page.name, "exec"), {})
 
 
-@pages_with(docs.BLOCK)
+@pages_with(blocks.BLOCK)
 def test_tables_equal_the_result_files(page):
     text = page.read_text("utf-8")
-    assert docs.fill(text) == text, "run `make docs`"
+    assert blocks.fill(text) == text, "run `make docs`"
 
 
 @pages_with(r"\]\(")

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 
 import hdcaps_tf as hd
 from experiments.models import PHOTO_DATASETS
 
-Steps: TypeAlias = tuple[tuple[int, Any], ...]
+type Steps = tuple[tuple[int, Any], ...]
 """Values, each with the epoch from which it holds, counted from 0."""
 
 

@@ -16,7 +16,7 @@ class Case(NamedTuple):
     steps: int
     model: str = "hd-capsnet"
 
-    def lengthened(self, on_cpu: bool) -> "Case":
+    def lengthened(self, on_cpu: bool) -> Case:
         """With more steps for an accelerator, where so few would time only the start of a call."""
         return self if on_cpu else self._replace(steps=20 * self.steps)
 

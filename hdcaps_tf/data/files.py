@@ -85,7 +85,7 @@ def read_images(
     shape: int | Shape = 64,
     tree: LabelTree | None = None,
     skip_unreadable: bool = False,
-) -> "FileSplit":
+) -> FileSplit:
     """Read nested folders, whose names are the tree, or a table of files with one column per level.
 
     Args:
@@ -120,7 +120,7 @@ class FileSplit(Split):
         ids: Each image's node at each level, with -1 below a partial label.
     """
 
-    def __init__(self, tree: LabelTree, store: "_Store", rows: np.ndarray, ids: np.ndarray) -> None:
+    def __init__(self, tree: LabelTree, store: _Store, rows: np.ndarray, ids: np.ndarray) -> None:
         self.tree, self.ids, self._store, self._rows = tree, ids, store, rows
         self._partial = bool((ids < 0).any())
 
@@ -147,13 +147,13 @@ class FileSplit(Split):
     def take(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         return self._store.read(self._rows[rows]), self._targets(self.ids[rows])
 
-    def select(self, rows: Any) -> "FileSplit":
+    def select(self, rows: Any) -> FileSplit:
         return FileSplit(self.tree, self._store, self._rows[rows], self.ids[rows])
 
     def to_measure(self) -> np.ndarray:
         return self.spread()
 
-    def spare(self, size: int, seed: int = 0) -> tuple["FileSplit", "FileSplit"]:
+    def spare(self, size: int, seed: int = 0) -> tuple[FileSplit, FileSplit]:
         """Up to `size` images to validate on, with every label in proportion, and the rest.
 
         Each label keeps an image in the rest, and an image that has a copy is never held out.

@@ -51,7 +51,7 @@ class Split:
         """The images and labels at some positions."""
         return self.images[rows], self.labels[rows]
 
-    def select(self, rows: Any) -> "Split":
+    def select(self, rows: Any) -> Split:
         """The split of the images at some positions."""
         return Split(self.tree, *self.take(rows))
 
@@ -98,7 +98,7 @@ class Split:
         settings = (batch_size, mixup, shift, whole_pixels, flip, shuffle, seed)
         return Pipeline(self.tree, self.take, len(self), self.image_shape, *settings).batches(epoch)
 
-    def partition(self, size: int, seed: int = 0) -> tuple["Split", "Split"]:
+    def partition(self, size: int, seed: int = 0) -> tuple[Split, Split]:
         """A random `size` of the images, with every leaf in proportion, and the rest."""
         if positive_int("size", size) >= len(self):
             raise ValueError(f"Cannot take {size} of {len(self)} images and leave some. Ask for fewer.")
@@ -108,11 +108,11 @@ class Split:
         taken[by_leaf[np.arange(size) * len(self) // size]] = True
         return self.select(taken), self.select(~taken)
 
-    def subset(self, size: int | None, seed: int = 0) -> "Split":
+    def subset(self, size: int | None, seed: int = 0) -> Split:
         """At most `size` of the images, with every leaf in proportion."""
         return self if size is None or size >= len(self) else self.partition(size, seed)[0]
 
-    def flat(self) -> "Split":
+    def flat(self) -> Split:
         """The same images under a tree of one level: the leaves, with their ids."""
         if self.tree.depth == 1:
             return self
@@ -157,16 +157,16 @@ class Dataset:
         """`(height, width, channels)`."""
         return self.train.image_shape
 
-    def flat(self) -> "Dataset":
+    def flat(self) -> Dataset:
         """The same images labelled by their leaves alone, for a model of one level."""
         return replace(self, train=self.train.flat(), test=self.test and self.test.flat())
 
-    def holding_out(self, size: int) -> "Dataset":
+    def holding_out(self, size: int) -> Dataset:
         """A data set to tune on: `size` of the training images stand in for the test split."""
         held_out, rest = self.train.partition(size)
         return replace(self, train=rest, test=held_out)
 
-    def subset(self, train_size: int | None, test_size: int | None = None) -> "Dataset":
+    def subset(self, train_size: int | None, test_size: int | None = None) -> Dataset:
         """At most this many images of each split, always the same ones."""
         return replace(
             self, train=self.train.subset(train_size), test=self.test and self.test.subset(test_size)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import Any, TypeAlias
+from typing import Any
 
 from hdcaps_tf.data.folders import Listing, clean, is_image_name
 
@@ -17,7 +17,7 @@ _SEPARATORS = "\t;|,"
 _ROWS_TO_JUDGE_BY = 200
 _NAME_THE_LEVELS = "To choose and order the columns, give their headings as `--levels`, coarse to fine."
 
-Rows: TypeAlias = list[list[str]]
+type Rows = list[list[str]]
 
 
 def read_table(table: Path, levels: Sequence[str] | None = None, labelled: bool = True) -> Listing:

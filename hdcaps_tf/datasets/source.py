@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -17,7 +17,7 @@ from hdcaps_tf.common import Shape
 from hdcaps_tf.data import Dataset, Split
 from hdcaps_tf.tree import LabelTree
 
-Splits: TypeAlias = Sequence[tuple[np.ndarray, np.ndarray]]
+type Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 """The images and labels of the training split, then of the test split."""
 
 _SECONDS_TO_REACH_HOST = 5

@@ -1,7 +1,6 @@
 """Which form of a convolution is the fastest on a CPU: the direct one, Winograd's, Fourier's or patches."""
 
 import math
-from typing import TypeAlias
 
 import keras
 
@@ -11,7 +10,7 @@ from hdcaps_tf.layers.fourier import Fourier
 from hdcaps_tf.layers.patches import Patches
 from hdcaps_tf.layers.winograd import Axis, Winograd
 
-Form: TypeAlias = Fourier | Winograd | Patches
+type Form = Fourier | Winograd | Patches
 
 # A transformed convolution pays where the channels are many for the size of the map, and the batch holds
 # enough pixels to spread the cost of the kernel's spectrum, which is several times the size of the kernel.

@@ -132,7 +132,7 @@ class Winograd:
         # In TensorFlow the gradient of `y[:, :h, :w]` is far slower than that of this slice.
         return y if (down * m, across * n) == size else ops.slice(y, (0, 0, 0, 0), (-1, *size, filters))
 
-    def transforms_like(self, other: "Winograd") -> bool:
+    def transforms_like(self, other: Winograd) -> bool:
         """Whether `transform` gives the same in both forms, as for 9x9 and 5x5 kernels of stride 2."""
         pairs = (self.rows, other.rows), (self.columns, other.columns)
         return all(
