@@ -116,7 +116,7 @@ def test_quality_against_scikit_learn(rng):
     found = quality(
         tree, right[:, None].astype(int), Answers(np.ones((500, 1), int), confidences[:, None]), 0.8
     )
-    accuracy, confidence = calibration_curve(right, confidences, n_bins=15)
+    accuracy, confidence = calibration_curve(right, confidences, n_bins=15, strategy="uniform")
     expected = np.histogram(confidences, 15, (0, 1))[0] @ np.abs(accuracy - confidence) / 500
     assert found["levels"]["label"]["calibration_error"] == pytest.approx(expected)
     assert found["answers_right"] == right[confidences >= 0.8].mean()

@@ -274,7 +274,7 @@ def test_the_form_follows_the_batch_size_of_each_call(twins, forms):
         for call in (partial(model.predict, x), partial(model.fit, x[: 2 * size], y[: 2 * size])):
             forms.clear()
             call(batch_size=size, verbose=0)
-            assert bool(forms) == transformed
+            assert bool({Fourier, Winograd} & set(forms)) == transformed
 
 
 @pytest.mark.tensorflow

@@ -114,7 +114,7 @@ def test_default_folders_differ():
         ("--models resnet", "choose from capsnet, b-cnn"),
         ("--dataset imagenet", "cifar100"),
         ("--epochs 0", "at least 1"),
-        ("--data-dir nowhere", "Fashion-MNIST is not in nowhere. Put train-images"),
+        ("--data-dir nowhere", "Fashion-MNIST is not in nowhere, which is no folder. Put train-images"),
     ],
 )
 def test_errors(command, capsys, arguments, message):
