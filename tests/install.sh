@@ -3,6 +3,8 @@
 # A wheel gets the oldest Keras and TensorFlow that setup.cfg allows, and the last commit gets the newest.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
+# A version manager may choose another interpreter outside the project.
+python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -38,7 +40,7 @@ PYTHON
 }
 
 git clone --quiet "$project" source
-for name in oldest newest; do "${PYTHON:-python3}" -m venv $name; done
+for name in oldest newest; do "$python" -m venv $name; done
 
 oldest/bin/python -m pip wheel --quiet --no-deps --wheel-dir wheels ./source
 oldest/bin/python -m pip install --quiet "$(echo wheels/*.whl)[backbones]" "$(oldest keras)" "$(oldest tensorflow)" pytest hypothesis
