@@ -143,12 +143,10 @@ def test_batches_follow_from_the_size_of_the_data(count):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize(
-    ("cls", "images", "epochs", "floor"), [(hd.HDCapsNet, 500, 2, 0.65), (hd.SoftmaxHeads, 200, 1, 0.35)]
-)
-def test_a_few_hundred_images_train_well(cls, images, epochs, floor, sample, tmp_path):
+@pytest.mark.parametrize(("cls", "epochs", "floor"), [(hd.HDCapsNet, 2, 0.65), (hd.SoftmaxHeads, 1, 0.5)])
+def test_500_images_train_well(cls, epochs, floor, sample, tmp_path):
     model = cls(sample.tree, sample.image_shape)
-    hd.train(model, sample.subset(images), "fast", epochs, checkpoint_dir=tmp_path, verbose=0)
+    hd.train(model, sample.subset(500), "fast", epochs, checkpoint_dir=tmp_path, verbose=0)
     loaded = keras.saving.load_model(tmp_path / "checkpoint.keras")
     x, y = sample.test.subset(400).arrays()
     assert hd.metrics.report(sample.tree, y, loaded.predict(x, 100, verbose=0))["fine"] > floor
