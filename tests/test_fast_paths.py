@@ -73,7 +73,7 @@ def test_winograd_convolution_equals_the_direct_one(size, rng):
 )
 def test_wide_winograd_convolution_equals_the_direct_one(size, taps, strides, slack, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (*taps, 5, 6)])
-    form = Winograd(*map(Axis, size, taps, strides, (0, 0), strict=False))
+    form = Winograd(*map(Axis, size, taps, strides, (0, 0), strict=True))
     found = form.convolve(x, form.spectrum(kernel))
     assert relative_error(found, ops.conv(x, kernel, strides)) < slack * WINOGRAD_TOLERANCE
 

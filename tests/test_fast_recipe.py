@@ -148,10 +148,10 @@ def test_500_images_train_well(cls, epochs, floor, sample, tmp_path):
     model = cls(sample.tree, sample.image_shape)
     hd.train(model, sample.subset(500), "fast", epochs, checkpoint_dir=tmp_path, verbose=0)
     loaded = keras.saving.load_model(tmp_path / "checkpoint.keras")
-    x, y = sample.test.subset(400).arrays()
-    assert hd.metrics.report(sample.tree, y, loaded.predict(x, 100, verbose=0))["fine"] > floor
+    scores = loaded.predict(sample.test.images, verbose=0)
+    assert hd.metrics.report(sample.tree, sample.test.labels, scores)["fine"] > floor
     with pytest.raises(ValueError, match="would learn nothing"):
-        loaded.fit(x, y)
+        loaded.fit(*sample.test.arrays())
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_frozen_layers_stay_as_they_are_under_any_optimiser(tree, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     loaded.fit(*random_data(tree, 16, SHAPE), verbose=0)
     for old, new in zip(model.layers, loaded.layers, strict=True):
-        same = all(map(np.array_equal, old.get_weights(), new.get_weights(), strict=False))
+        same = all(map(np.array_equal, old.get_weights(), new.get_weights(), strict=True))
         assert same == (old in frozen or not old.weights or old.name == "scores"), old.name
 
 
