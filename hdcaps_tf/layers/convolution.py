@@ -67,7 +67,7 @@ class TunedConv2D(keras.layers.Conv2D):
         kernel = ops.convert_to_tensor(self.kernel)
         small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
         if small and self._exact and forms.is_tunable(self, size) and device.small_convolutions_crawl():
-            if forms.is_same_3x3(self):
+            if forms.is_3x3(self) and self.padding == "same":
                 patches = Patches((3, 3), padding=1)
                 return self._finish(patches.convolve(inputs, patches.spectrum(kernel)))
             if batch_size == 1:

@@ -36,9 +36,9 @@ def is_tunable(layer: keras.layers.Conv2D, size: Shape) -> bool:
     )
 
 
-def is_same_3x3(layer: keras.layers.Conv2D) -> bool:
-    """Whether a layer has a 3x3 kernel and keeps the map's size."""
-    return (layer.kernel_size, layer.strides, layer.padding) == ((3, 3), (1, 1), "same")
+def is_3x3(layer: keras.layers.Conv2D) -> bool:
+    """Whether a layer has a 3x3 kernel and no stride."""
+    return (layer.kernel_size, layer.strides) == ((3, 3), (1, 1))
 
 
 def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, training: bool) -> Form | None:
@@ -50,7 +50,7 @@ def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, trai
         # batch, so that an image scores the same alone and among others.
         batch_size = None
     rows = batch_size or _LARGE_BATCH
-    if (layer.kernel_size, layer.strides) == ((3, 3), (1, 1)):
+    if is_3x3(layer):
         return _for_3x3(layer, size, rows, training)
     return _for_wide(layer, size, rows) or (_for_strided(layer, size, rows) if training else None)
 
