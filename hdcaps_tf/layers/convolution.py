@@ -9,7 +9,6 @@ from hdcaps_tf import device, distribute
 from hdcaps_tf.common import Shape, Tensor, serializable
 from hdcaps_tf.layers import forms
 from hdcaps_tf.layers.normalization import FusedBatchNormalization
-from hdcaps_tf.layers.patches import Patches
 from hdcaps_tf.layers.prepared import prepared
 from hdcaps_tf.layers.winograd import Winograd
 
@@ -59,19 +58,17 @@ class TunedConv2D(keras.layers.Conv2D):
         form = forms.choose(self, size, batch_size, training) if training or spectrum is not None else None
         if form is None and shared and shared.form:
             form = forms.reusing(shared.form, self, size)
+        crawls = form is None and forms.direct_form_crawls(self, size, batch_size, training)
+        if crawls:
+            form, spectrum = forms.for_small_maps(self), None
         if form:
             spectrum = form.spectrum(ops.convert_to_tensor(self.kernel)) if spectrum is None else spectrum
             if shared and isinstance(form, Winograd):
                 return self._finish(shared.convolve(form, inputs, spectrum))
             return self._finish(form.convolve(inputs, spectrum))
         kernel = ops.convert_to_tensor(self.kernel)
-        small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
-        if small and self._exact and forms.is_tunable(self, size) and device.small_convolutions_crawl():
-            if forms.is_3x3(self) and self.padding == "same":
-                patches = Patches((3, 3), padding=1)
-                return self._finish(patches.convolve(inputs, patches.spectrum(kernel)))
-            if batch_size == 1:
-                return self._finish(self.convolution_op(ops.concatenate([inputs, inputs]), kernel)[:1])
+        if crawls and batch_size == 1:
+            return self._finish(self.convolution_op(ops.concatenate([inputs, inputs]), kernel)[:1])
         return self._finish(self.convolution_op(inputs, kernel), direct=True)
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ _MAX_PATCH_VALUES = 50_000_000
 _WIDE_TAPS_PER_STRIDE = range(3, 6)
 
 
-def is_tunable(layer: keras.layers.Conv2D, size: Shape) -> bool:
+def _is_tunable(layer: keras.layers.Conv2D, size: Shape) -> bool:
     """Whether any form but the direct one can apply to a layer on maps of this size."""
     return (
         (layer.dilation_rate, layer.groups, layer.data_format) == ((1, 1), 1, "channels_last")
@@ -36,21 +36,21 @@ def is_tunable(layer: keras.layers.Conv2D, size: Shape) -> bool:
     )
 
 
-def is_3x3(layer: keras.layers.Conv2D) -> bool:
+def _is_3x3(layer: keras.layers.Conv2D) -> bool:
     """Whether a layer has a 3x3 kernel and no stride."""
     return (layer.kernel_size, layer.strides) == ((3, 3), (1, 1))
 
 
 def choose(layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, training: bool) -> Form | None:
     """The form that needs the fewest products, if its transforms pay. An unknown batch is large."""
-    if not is_tunable(layer, size) or min(layer.kernel.shape[2:]) < _MIN_CHANNELS[layer.compute_dtype]:
+    if not _is_tunable(layer, size) or min(layer.kernel.shape[2:]) < _MIN_CHANNELS[layer.compute_dtype]:
         return None
     if not training and layer.compute_dtype == "bfloat16":
         # In bfloat16 the forms round differently. There prediction keeps to one form whatever the
         # batch, so that an image scores the same alone and among others.
         batch_size = None
     rows = batch_size or _LARGE_BATCH
-    if is_3x3(layer):
+    if _is_3x3(layer):
         return _for_3x3(layer, size, rows, training)
     return _for_wide(layer, size, rows) or (_for_strided(layer, size, rows) if training else None)
 
@@ -77,8 +77,22 @@ def _for_3x3(layer: keras.layers.Conv2D, size: Shape, rows: int, training: bool)
 
 def reusing(other: Winograd, layer: keras.layers.Conv2D, size: Shape) -> Winograd | None:
     """The form in which a layer can use maps that `other` has transformed. That pays for any width."""
-    form = _wide(layer, size) if is_tunable(layer, size) else None
+    form = _wide(layer, size) if _is_tunable(layer, size) else None
     return form if form and form.transforms_like(other) else None
+
+
+def direct_form_crawls(
+    layer: keras.layers.Conv2D, size: Shape, batch_size: int | None, training: bool
+) -> bool:
+    """Whether this call is one of those that `device.small_convolutions_crawl` warns of."""
+    small = batch_size == 1 or (training and any(side in (1, 2) for side in size))
+    exact = layer.compute_dtype == "float32"
+    return small and exact and _is_tunable(layer, size) and device.small_convolutions_crawl()
+
+
+def for_small_maps(layer: keras.layers.Conv2D) -> Patches | None:
+    """The form that replaces a crawling direct one, if there is any."""
+    return Patches((3, 3), padding=1) if _is_3x3(layer) and layer.padding == "same" else None
 
 
 def _for_wide(layer: keras.layers.Conv2D, size: Shape, rows: int) -> Form | None:
