@@ -54,7 +54,9 @@ def test_fourier_convolution_equals_the_direct_one(size, rng):
         assert relative_error(found, ops.conv(x, kernel, padding="same")) < TOLERANCE["float32"]
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 27), (32, 32)])
+@pytest.mark.parametrize(
+    "size", [(1, 1), (3, 3), (3, 12), (4, 4), (7, 7), (8, 8), (9, 2), (14, 16), (17, 27), (32, 32)]
+)
 def test_winograd_convolution_equals_the_direct_one(size, rng):
     x, kernel = (ops.convert_to_tensor(rng.normal(size=s), "float32") for s in [(3, *size, 5), (3, 3, 5, 6)])
     form = Winograd(*map(Axis, size))
@@ -110,7 +112,8 @@ def forms(monkeypatch):
     ("shape", "options", "in_float32", "in_bfloat16"),
     [
         ((16, 7, 7, 64), {}, Winograd, Fourier),
-        ((16, 3, 3, 64), {"use_bias": False}, Fourier, Fourier),
+        ((16, 3, 3, 64), {"use_bias": False}, Winograd, Fourier),
+        ((16, 2, 2, 64), {}, Fourier, Fourier),
         ((8, 11, 17, 64), {}, Winograd, None),
         ((4, 7, 7, 64), {}, None, None),
         ((16, 7, 7, 64), {"strides": 2}, None, None),

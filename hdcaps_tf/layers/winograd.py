@@ -56,10 +56,24 @@ class Transforms(NamedTuple):
 @cache
 def transforms(axis: Axis) -> Transforms:
     """The transforms for an axis."""
+    if axis == Axis(3):
+        return _three_pixels()
     phases = (_phase(axis, first) for first in range(min(axis.stride, axis.taps)))
     image, kernel, result = map(np.concatenate, zip(*phases, strict=True))
     # Rounding turns what is zero in exact arithmetic into zero.
     return Transforms(*(m.round(12).astype("float32") for m in (image, kernel, result.T)))
+
+
+def _three_pixels() -> Transforms:
+    """Four products in place of five, which the zeros of the padding allow for three pixels.
+
+    That is the size of the trunk's last map, and so of its widest layers, on 28-pixel images.
+    """
+    s = math.sqrt(0.5)
+    image = [[0.5, 1, 0.5], [0.5, -1, 0.5], [s, 1, -s], [s, -1, -s]]
+    kernel = [[0.5, 1, 0.5], [-0.5, 1, -0.5], [-s, 1, s], [s, 1, -s]]
+    result = [[0.5, 0.5, s / 2, s / 2], [1, -1, -0.5, 0.5], [0.5, 0.5, -s / 2, -s / 2]]
+    return Transforms(*(np.array(matrix, "float32") for matrix in (image, kernel, result)))
 
 
 def _phase(axis: Axis, first: int) -> tuple[np.ndarray, ...]:
