@@ -70,10 +70,9 @@ def budget(run: Config) -> str:
 
 
 def curve(run: Config, score: str = "fine") -> pd.Series:
-    """One of a run's scores on the test set, in percent, by epoch from 1."""
-    return pd.Series(
-        {epoch: 100 * logs[f"test_{score}"] for epoch, logs in enumerate(run["history"], start=1)}
-    )
+    """One of a run's scores on the test set, in percent, by epoch from 1, where the run has it."""
+    key = f"test_{score}"
+    return pd.Series({epoch: 100 * logs[key] for epoch, logs in enumerate(run["history"], 1) if key in logs})
 
 
 def _dump(value: object) -> str:

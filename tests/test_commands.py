@@ -49,6 +49,11 @@ def test_time_to_accuracy_counts_the_shortest_whole_run_that_gets_there(monkeypa
     assert "not reached" in epochs.markdown([timing])
 
 
+def test_a_curve_keeps_its_epochs_where_scores_are_missing():
+    run = {"history": [{"test_fine": 0.5}, {"loss": 0.1}, {"test_fine": 0.75}]}
+    assert results.curve(run).to_dict() == {1: 50, 3: 75}
+
+
 def test_time_to_accuracy_times_both_recipes(monkeypatch, tmp_path, sample):
     def plain(tree, shape, _):
         model = Tiny(tree, shape)
@@ -71,7 +76,7 @@ def test_the_figure_shows_the_committed_run_and_the_authors(tmp_path):
     run = results.longest("fmnist", "paper")
     history = run["history"]
     assert list(lines[f"Ours, paper's recipe ({results.budget(run)})"]) == [
-        100 * logs["test_fine"] for logs in history
+        100 * logs["test_fine"] for logs in history if "test_fine" in logs
     ]
     assert lines["The authors' run (published)"][2] == pytest.approx(90.23)
     figures.main(["--output", str(tmp_path)])
